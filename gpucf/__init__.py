@@ -1,0 +1,1 @@
+"""Exact, always-fresh collaborative filtering on GPU or CPU."""

@@ -1,0 +1,1 @@
+"""The numerical primitives and their back ends."""

@@ -1,0 +1,53 @@
+"""The contract that the torch, Numba and Triton back ends all meet."""
+
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
+
+
+class Backend(Protocol):
+    """Takes and returns tensors on `device`, changes none of its arguments, and tiles its work.
+
+    Any dimension may be 0. Scores are within 1e-5 of float64 (relative, where they exceed 1).
+    """
+
+    name: str
+    device: torch.device
+
+    @property
+    def memory_bytes(self) -> int:
+        """The scratch memory that one call may use now, beyond its arguments and result."""
+
+    def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
+        """The best columns of each of `rows` (int64, any order, repeats allowed).
+
+        Small batches add up in float64 and round once, so that scores which are equal on paper
+        come out equal. Bulk work may add up in float32.
+        """
+
+    def neighbour_sums(
+        self, product: Product, rows: Tensor, votes: Sparse, k: int, negatives: bool
+    ) -> NeighbourSums:
+        """Per pair p, weigh the votes of the k columns in votes[p] most similar to rows[p].
+
+        `product` is symmetric and `votes` is [pairs, columns]. Only similarities above
+        MIN_SIMILARITY count, or with `negatives` those whose size is. They rank by size, and all
+        within TIE_TOLERANCE of the k-th count too, which takes float64 throughout.
+        """
+
+    def row_sums(self, matrix: Sparse, column_weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Per row, in float64: the sum of weight * entry, and of weight * entry²."""
+
+    def from_entries(
+        self, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
+    ) -> Sparse:
+        """Pack int32, int32 and float32 entries without gaps. Of repeats, the last one stays."""
+
+    def transposed(self, matrix: Sparse) -> Sparse:
+        """The stored values transposed and packed without gaps; offsets are not carried over."""
+
+    def warm_up(self) -> None:
+        """Compile every kernel, or load it from the disk cache."""

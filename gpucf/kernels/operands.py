@@ -1,0 +1,124 @@
+"""What the primitives take and return. Everything here is positions, never ids."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+MIN_SIMILARITY = 1e-6  # anything nearer to zero is rounding residue
+TIE_TOLERANCE = 1e-9  # similarities this close to the k-th count as tied with it
+
+
+@dataclass(frozen=True)
+class Sparse:
+    """A [height, width] matrix. Row r is stored at starts[r]:ends[r] of `columns` and `values`.
+
+    Rows may lie in any order with gaps between them, so that a changed row can be written behind
+    the others. Normalisation is a view: a stored entry reads, in float64, as
+
+        (1 if binary else value) - offset - row_offsets[r] - column_offsets[c]
+
+    and a blank reads as 0. A write therefore changes a mean without touching the row's entries.
+    """
+
+    starts: Tensor  # int64 [height]
+    ends: Tensor  # int64 [height]
+    columns: Tensor  # int32, distinct within a row; ascending, except in a product's `left`
+    values: Tensor  # float32
+    width: int
+    binary: bool = False
+    offset: float = 0.0
+    row_offsets: Tensor | None = None  # float64 [height]
+    column_offsets: Tensor | None = None  # float64 [width]
+
+    @property
+    def height(self) -> int:
+        return self.starts.shape[0]
+
+    @property
+    def device(self) -> torch.device:
+        return self.starts.device
+
+    def counts(self) -> Tensor:
+        return self.ends - self.starts
+
+    def take(self, rows: Tensor) -> "Sparse":
+        """Those rows, sharing this matrix's entries."""
+        offsets = None if self.row_offsets is None else self.row_offsets[rows]
+        return replace(self, starts=self.starts[rows], ends=self.ends[rows], row_offsets=offsets)
+
+    def locate(self) -> tuple[Tensor, Tensor]:
+        """For every entry, in row order: its row, and its place in `columns` and `values`."""
+        counts = self.counts()
+        rows = torch.repeat_interleave(counts)
+        shifts = self.ends - counts.cumsum(0)
+        return rows, torch.arange(len(rows), device=self.device) + shifts[rows]
+
+    def entries(self) -> tuple[Tensor, Tensor, Tensor]:
+        """For every entry, in row order: its row and column (int64) and how it reads (float64)."""
+        rows, places = self.locate()
+        columns = self.columns[places].long()
+        values = self.values[places].double()
+        if self.binary:
+            values.fill_(1)
+        if self.offset:
+            values -= self.offset
+        if self.row_offsets is not None:
+            values -= self.row_offsets[rows]
+        if self.column_offsets is not None:
+            values -= self.column_offsets[columns]
+        return rows, columns, values
+
+
+@dataclass(frozen=True)
+class Product:
+    """Scores that are never held whole:
+
+        dot[r, c]   = sum over d of left[r, d] * inner_weights[d] * right[d, c]
+        score[r, c] = dot[r, c] / (row_lengths[r] * column_lengths[c] + shrink)
+
+    The two lengths come together. Without them the score is the dot; where one is 0, it is 0.
+    """
+
+    left: Sparse  # [rows, inner]
+    right: Sparse  # [inner, columns]
+    inner_weights: Tensor | None = None  # float64 [inner], not negative
+    row_lengths: Tensor | None = None  # float64 [rows]: the weighted length of each left row
+    column_lengths: Tensor | None = None  # float64 [columns]: any values that are not negative
+    shrink: float = 0.0
+    # `right` reads as the transpose of `left`, whose columns then ascend too.
+    # A row is never its own neighbour.
+    symmetric: bool = False
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Which columns of each row to keep: the k highest scores above `floor`.
+
+    Scores are compared as float32, and equal ones go by ascending `tie_order`. With `least`, the
+    k lowest are kept instead: `floor` does not apply, columns that share nothing with the row take
+    part with score 0, and scores within MIN_SIMILARITY of 0 count as 0.
+    """
+
+    k: int  # at least 1; may exceed the number of columns
+    tie_order: Tensor  # int32 [columns], a permutation
+    floor: float = MIN_SIMILARITY  # not negative
+    least: bool = False
+    allowed: Tensor | None = None  # bool [columns]
+    excluded: Sparse | None = None  # [rows, columns]: per row of `left`, the columns to leave out
+
+
+class TopK(NamedTuple):
+    """[rows, k], best first. A short row ends in column -1 and score 0."""
+
+    columns: Tensor  # int32
+    scores: Tensor  # float32
+
+
+class NeighbourSums(NamedTuple):
+    """Per pair, over the neighbours that count."""
+
+    weighted: Tensor  # float64: sum of similarity * vote
+    weights: Tensor  # float64: sum of |similarity|
+    counts: Tensor  # int64

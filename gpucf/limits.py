@@ -1,0 +1,10 @@
+"""Input past these limits is refused. docs/concepts.md lists them."""
+
+MAX_ID_LENGTH = 512
+MAX_TITLE_LENGTH = 2_000
+MAX_TAGS = 200
+MAX_N = 10_000
+MAX_K = 10_000
+MAX_BATCH = 1_000_000  # ids, pairs or filter entries in one query
+MAX_BATCH_ENTRIES = 10_000_000  # ids x (offset + n) in one query
+MAX_RATING = 1e12  # squares and their sums stay finite in float32

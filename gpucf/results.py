@@ -1,0 +1,162 @@
+"""What queries and writes return."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+
+import numpy as np
+from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+
+class Entry(NamedTuple):
+    id: str
+    score: float
+    popular: bool = False
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Ranking(Sequence[Entry]):
+    """Entries, best first. Those from position `personal` on are popular items, scored 0."""
+
+    ids: Sequence[str]
+    scores: Sequence[float]
+    personal: int
+    version: int
+    timestamp: float
+    cached: bool = False
+
+    @property
+    def computed_at(self) -> datetime:
+        return datetime.fromtimestamp(self.timestamp, UTC)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Entry]:
+        for at, (id_, score) in enumerate(zip(self.ids, self.scores, strict=True)):
+            yield Entry(id_, score, at >= self.personal)
+
+    @overload
+    def __getitem__(self, at: int) -> Entry: ...
+    @overload
+    def __getitem__(self, at: slice) -> list[Entry]: ...
+    def __getitem__(self, at: int | slice) -> Entry | list[Entry]:
+        if isinstance(at, slice):
+            return list(self)[at]
+        return Entry(self.ids[at], self.scores[at], at % len(self) >= self.personal)
+
+    def __eq__(self, other: object) -> bool:
+        """Equal entries make equal rankings, whenever they were computed."""
+        return isinstance(other, Ranking | list) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"Ranking({list(self)}, version={self.version}, cached={self.cached})"
+
+    def page(self, offset: int, n: int, without: frozenset[str] = frozenset()) -> "Ranking":
+        """`n` entries from `offset` on, counted after dropping the ids in `without`."""
+        kept: Sequence[int] = range(len(self))
+        if without:
+            kept = [at for at in kept if self.ids[at] not in without]
+        kept = kept[offset : offset + n]
+        ids, scores = [self.ids[at] for at in kept], [self.scores[at] for at in kept]
+        personal = sum(at < self.personal for at in kept)
+        return Ranking(ids, scores, personal, self.version, self.timestamp, self.cached)
+
+
+class Prediction(NamedTuple):
+    value: float
+    neighbours: int
+    fallback: str | None = None
+
+
+class Similarity(NamedTuple):
+    cosine: float
+    overlap: int
+
+    @property
+    def degrees(self) -> float:
+        return math.degrees(math.acos(self.cosine))
+
+
+class Pair(NamedTuple):
+    a: str
+    b: str
+    score: float
+
+
+class Contribution(NamedTuple):
+    """A neighbour or a rated item, its similarity (or learned weight), and its share."""
+
+    id: str
+    similarity: float
+    rating: float
+    contribution: float
+
+
+class Explanation(NamedTuple):
+    """`base` plus the contributions, largest first, add up to `value`."""
+
+    value: float
+    base: float
+    source: Literal["users", "items"]
+    contributions: list[Contribution]
+    fallback: str | None = None
+
+
+class Item(NamedTuple):
+    id: str
+    title: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Receipt:
+    version: int
+
+
+class Generation(NamedTuple):
+    """A published recompute."""
+
+    version: int
+    users: int
+    items: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class RankingTable:
+    """One list per id: row r holds `targets[indices[r]]`, and index -1 where it runs short."""
+
+    ids: NDArray[Any]
+    targets: NDArray[Any]
+    indices: NDArray[np.int32]
+    scores: NDArray[np.float32]
+    personal: NDArray[np.int32]  # per row, the entries before the popular ones begin
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def to_arrow(self, rows: slice = slice(None)) -> "pa.Table":
+        """One line per entry of those rows: id, rank (from 1), target, score, popular."""
+        import pyarrow as pa
+
+        indices = self.indices[rows]
+        row, rank = np.nonzero(indices >= 0)
+        columns = {
+            "id": pa.array(self.ids[rows], pa.large_string()).take(row),
+            "rank": (rank + 1).astype(np.int32),
+            "target": pa.array(self.targets, pa.large_string()).take(indices[row, rank]),
+            "score": self.scores[rows][row, rank],
+            "popular": rank >= self.personal[rows][row],
+        }
+        return pa.table(columns)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """The same lines as a pandas data frame. Needs pandas."""
+        return self.to_arrow().to_pandas()

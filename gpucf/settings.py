@@ -1,0 +1,114 @@
+"""What users can set. docs/concepts.md gives the formulas behind each key."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, field_validator
+
+from gpucf.errors import InvalidInput
+from gpucf.limits import MAX_K, MAX_N, MAX_RATING
+from gpucf.validation import Checked
+
+Feedback = Literal["explicit", "implicit"]
+Centre = Literal["mean", "none", "binary", "liking"]
+Weighting = Literal["none", "idf", "bm25"]
+Scale = tuple[float, float]
+Neighbours = Annotated[int, Field(ge=1, le=MAX_K)]
+NonNegative = Annotated[float, Field(ge=0, le=MAX_RATING)]
+
+
+class SimilaritySettings(Checked):
+    """How two rows are compared. An unset `centre` follows from the query and the feedback."""
+
+    centre: Centre | None = None
+    shrink: NonNegative = 0.0
+    weighting: Weighting = "none"
+
+
+class PredictSettings(SimilaritySettings):
+    method: Literal["average", "weighted", "user", "item", "baseline"] = "baseline"
+    k: Neighbours = 30
+    negatives: bool = False
+    damping: NonNegative = 0.25
+    bias_regularisation: NonNegative = 5.0
+
+
+class RecommendSettings(SimilaritySettings):
+    method: Literal["user", "item", "ease"] = "user"
+    k: Neighbours = 300
+    power: Annotated[float, Field(gt=0, le=8)] = 3.0
+    weighting: Weighting = "idf"
+    norm_power: Annotated[float, Field(ge=0, le=2)] = 0.9
+    weight: Literal["liking", "rating"] = "liking"
+    neutral: Annotated[float, Field(ge=0, le=1)] = 0.5
+    regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 300.0
+
+
+class CacheSettings(Checked):
+    size: Annotated[int, Field(ge=1, le=MAX_N)] = 100
+    max_age_s: NonNegative = 3600.0
+
+
+class Settings(Checked):
+    feedback: Feedback | None = None
+    scale: Scale | None = None
+    similar_users: SimilaritySettings = Field(default_factory=SimilaritySettings)
+    similar_items: SimilaritySettings = Field(default_factory=SimilaritySettings)
+    predict: PredictSettings = Field(default_factory=PredictSettings)
+    recommend: RecommendSettings = Field(default_factory=RecommendSettings)
+    cache: CacheSettings = Field(default_factory=CacheSettings)
+
+    @field_validator("scale")
+    @classmethod
+    def _ascends(cls, scale: Scale | None) -> Scale | None:
+        if scale is not None and not -MAX_RATING <= scale[0] < scale[1] <= MAX_RATING:
+            raise ValueError(f"expected (lowest, highest), not {scale}")
+        return scale
+
+    @classmethod
+    def load(cls, path: str | Path) -> Self:
+        """Read a JSON file of settings, such as `gpucf tune` writes."""
+        try:
+            stored = json.loads(Path(path).read_bytes())
+        except (OSError, ValueError, RecursionError) as error:
+            raise InvalidInput(f"cannot read settings from {path}: {error}") from None
+        if not isinstance(stored, dict):
+            raise InvalidInput(f"{path} must hold a JSON object of settings")
+        return cls().updated(stored)
+
+    def chosen(self) -> dict[str, Any]:
+        """Only the keys that were set, so that the rest go on following the defaults."""
+        return self.model_dump(mode="json", exclude_unset=True)
+
+    def updated(self, changes: Mapping[str, Any]) -> Self:
+        """A copy with `changes` merged in. Keys may be dotted; None restores a default."""
+        merged = self.chosen()
+        for key, value in changes.items():
+            group, dot, name = str(key).partition(".")
+            change = {name: value} if dot else value
+            if isinstance(change, Mapping) and isinstance(merged.get(group, {}), dict):
+                change = self._without_none({**merged.get(group, {}), **change}, group)
+            merged[group] = change
+        return self.of(**self._without_none(merged))
+
+    def _without_none(self, values: dict[str, Any], group: str | None = None) -> dict[str, Any]:
+        """Unknown keys stay, so that validation reports them."""
+        owner = self if group is None else getattr(self, group, None)
+        known = type(owner).model_fields if isinstance(owner, Checked) else {}
+        return {key: v for key, v in values.items() if v is not None or key not in known}
+
+
+SettingsSource = Settings | Mapping[str, Any] | str | Path | None
+
+
+def changes_in(source: SettingsSource, overrides: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """The changes that a settings object, mapping or file asks for, then the keywords."""
+    if isinstance(source, str | Path):
+        source = Settings.load(source)
+    if isinstance(source, Settings):
+        source = source.chosen()
+    if source is not None and not isinstance(source, Mapping):
+        raise InvalidInput(f"settings must be a mapping or a file, not {type(source).__name__}")
+    return [source or {}, overrides]

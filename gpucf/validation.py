@@ -1,0 +1,85 @@
+"""The checks that every entry point shares: ids, and pydantic models with one-line errors."""
+
+import reprlib
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Annotated, Any, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+
+from gpucf.errors import InvalidInput
+from gpucf.limits import MAX_ID_LENGTH
+
+Id = str | int
+
+# Packed lists join ids with this character, so no id may hold it.
+SEPARATOR = "\0"
+
+
+def as_id(value: object, what: str = "id") -> str:
+    """The id as text. The integer 7 and "7" are one id."""
+    if not isinstance(value, str):
+        if not isinstance(value, Integral) or isinstance(value, bool):
+            raise InvalidInput(f"{what} must be text or an integer, not {reprlib.repr(value)}")
+        if abs(int(value)).bit_length() > 4 * MAX_ID_LENGTH:  # str() refuses huge integers
+            raise InvalidInput(f"{what} is longer than {MAX_ID_LENGTH} characters")
+    text = str.__str__(value) if isinstance(value, str) else str(value)
+    if not text or text.isspace():
+        raise InvalidInput(f"{what} is empty")
+    if len(text) > MAX_ID_LENGTH:
+        raise InvalidInput(f"{what} {reprlib.repr(text)} is longer than {MAX_ID_LENGTH} characters")
+    return as_text(text, what)
+
+
+def as_text(text: str, what: str) -> str:
+    """Refuse what cannot be stored as UTF-8 between separators."""
+    if SEPARATOR in text:
+        raise InvalidInput(f"{what} {reprlib.repr(text)} holds a NUL character")
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise InvalidInput(f"{what} {reprlib.repr(text)} is not valid Unicode") from None
+    return text
+
+
+def as_list(values: object, what: str) -> list[Any]:
+    """Text is iterable too, but "42" never means the ids "4" and "2"."""
+    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
+        raise InvalidInput(f"expected a list of {what}, not {reprlib.repr(values)}")
+    return list(values)
+
+
+def as_ids(values: object) -> tuple[str, ...]:
+    return tuple(map(as_id, as_list(values, "ids")))
+
+
+IdText = Annotated[str, BeforeValidator(lambda value: as_id(value))]
+IdTexts = Annotated[tuple[str, ...], BeforeValidator(as_ids)]
+
+
+class Checked(BaseModel):
+    """An immutable model that rejects unknown keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def of(cls, /, **fields: Any) -> Self:
+        """Validate, raising InvalidInput where pydantic would raise its own error."""
+        try:
+            return cls(**fields)
+        except ValidationError as error:
+            raise InvalidInput(describe(error)) from None
+
+
+def describe(error: ValidationError) -> str:
+    """The first problem, on one line."""
+    problem = error.errors(include_url=False)[0]
+    place = ".".join(map(str, problem["loc"]))
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {place!r}"
+    if problem["type"] == "value_error":
+        cause = str(problem["ctx"]["error"])
+    else:
+        cause = f"{problem['msg']} (got {reprlib.repr(problem['input'])})"
+    return f"{place}: {cause}" if place else cause

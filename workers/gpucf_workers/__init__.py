@@ -1,0 +1,1 @@
+"""The RQ worker and what keeps it running."""
