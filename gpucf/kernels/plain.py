@@ -1,0 +1,154 @@
+"""The plain torch back end. It runs on any device, and defines what the others must return."""
+
+import torch
+from torch import Tensor
+
+from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
+from gpucf.kernels.ranking import best_columns, empty_top_k, weigh_votes
+from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, spans
+
+CPU_MEMORY_BYTES = 512 << 20
+CELL_BYTES = 48  # scratch for one score while it is scaled and ranked
+
+
+class TorchBackend:
+    """Adds up in float64, one dense tile of scores at a time. See `Backend` for the contract."""
+
+    name = "torch"
+
+    def __init__(self, device: torch.device | str, memory_bytes: int | None = None) -> None:
+        self.device = torch.device(device)
+        self._memory_bytes = memory_bytes
+
+    @property
+    def memory_bytes(self) -> int:
+        if self._memory_bytes is not None:
+            return self._memory_bytes
+        return free_bytes(self.device) // 2 if self.device.type == "cuda" else CPU_MEMORY_BYTES
+
+    def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
+        result = empty_top_k(len(rows), selection.k, self.device)
+        width = product.right.width
+
+        def rank(span: slice, budget: int) -> None:
+            scores = self._scores(product, rows[span], budget).float()
+            columns, best = best_columns(scores, _barred(product, rows[span], selection), selection)
+            result.columns[span, :width], result.scores[span, :width] = columns, best
+
+        costs = product.left.take(rows).counts() * ENTRY_BYTES + width * CELL_BYTES
+        in_tiles(costs, self.memory_bytes // 2, rank)
+        return result
+
+    def neighbour_sums(
+        self, product: Product, rows: Tensor, votes: Sparse, k: int, negatives: bool
+    ) -> NeighbourSums:
+        dtypes = (torch.float64, torch.float64, torch.int64)
+        result = NeighbourSums(*(rows.new_zeros(len(rows), dtype=dtype) for dtype in dtypes))
+        rows, order = rows.sort()
+        distinct, slots = rows.unique_consecutive(return_inverse=True)
+
+        def weigh(span: slice, budget: int) -> None:
+            tile = distinct[span]
+            scores = self._scores(product, tile, budget)
+            scores.scatter_(1, tile[:, None], 0)
+            inside = ((slots >= span.start) & (slots < span.stop)).nonzero().flatten()
+            pairs, tile_slots = order[inside], slots[inside] - span.start
+            sums = self._weigh(scores, tile_slots, votes.take(pairs), k, negatives, budget)
+            for whole, part in zip(result, sums, strict=True):
+                whole[pairs] = part
+
+        costs = product.left.take(distinct).counts() * ENTRY_BYTES + votes.width * CELL_BYTES
+        in_tiles(costs, self.memory_bytes // 2, weigh)
+        return result
+
+    def row_sums(self, matrix: Sparse, column_weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        sums = torch.zeros((2, matrix.height), dtype=torch.float64, device=self.device)
+
+        def add_up(span: slice, budget: int) -> None:
+            tile = torch.arange(span.start, span.stop, device=self.device)
+            rows, columns, values = matrix.take(tile).entries()
+            terms = values if column_weights is None else values * column_weights[columns]
+            sums[0, span].zero_().index_add_(0, rows, terms)
+            sums[1, span].zero_().index_add_(0, rows, terms * values)
+
+        in_tiles(matrix.counts() * ENTRY_BYTES, self.memory_bytes, add_up)
+        return sums[0], sums[1]
+
+    def from_entries(
+        self, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
+    ) -> Sparse:
+        cells, order = (rows.long() * width + columns).sort(stable=True)
+        last = torch.ones_like(cells, dtype=torch.bool)
+        last[:-1] = cells[:-1] != cells[1:]
+        order = order[last]
+        return _packed(rows[order], columns[order], values[order], height, width)
+
+    def transposed(self, matrix: Sparse) -> Sparse:
+        rows, places = matrix.locate()
+        columns, order = matrix.columns[places].sort(stable=True)
+        values = matrix.values[places[order]]
+        return _packed(columns, rows.int()[order], values, matrix.width, matrix.height)
+
+    def warm_up(self) -> None:
+        """Nothing here is compiled."""
+
+    def _scores(self, product: Product, rows: Tensor, budget: int) -> Tensor:
+        """Every score of those rows, as float64 [rows, columns]."""
+        dots = self._dots(product, rows, budget)
+        if product.row_lengths is None or product.column_lengths is None:
+            return dots
+        lengths = product.row_lengths[rows, None] * product.column_lengths
+        blank = lengths == 0
+        return dots.div_(lengths.add_(product.shrink)).masked_fill_(blank, 0)
+
+    def _dots(self, product: Product, rows: Tensor, budget: int) -> Tensor:
+        """Multiply those left rows, made dense, by just the right rows that they use."""
+        slots, inner, values = product.left.take(rows).entries()
+        if product.inner_weights is not None:
+            values *= product.inner_weights[inner]
+        used, inner = inner.unique(return_inverse=True)
+        width = product.right.width
+        dots = values.new_zeros((width, len(rows)))
+        for span in spans(product.right.take(used).counts() * ENTRY_BYTES + len(rows) * 8, budget):
+            inside = (inner >= span.start) & (inner < span.stop)
+            left = values.new_zeros((span.stop - span.start, len(rows)))
+            left[inner[inside] - span.start, slots[inside]] = values[inside]
+            depths, columns, entries = product.right.take(used[span]).entries()
+            right = torch.sparse_coo_tensor(
+                torch.stack((columns, depths)), entries, (width, len(left)), check_invariants=False
+            )
+            dots = torch.addmm(dots, right, left)
+        return dots.T.contiguous()
+
+    def _weigh(
+        self, scores: Tensor, slots: Tensor, votes: Sparse, k: int, negatives: bool, budget: int
+    ) -> NeighbourSums:
+        """Weigh votes[p] by the similarities in scores[slots[p]]."""
+        parts = []
+        for span in spans(votes.counts() * 2 * ENTRY_BYTES, budget):
+            chosen = torch.arange(span.start, span.stop, device=self.device)
+            pairs, columns, values = votes.take(chosen).entries()
+            similarities = scores[slots[span][pairs], columns]
+            parts.append(weigh_votes(pairs, similarities, values, len(chosen), k, negatives))
+        return NeighbourSums(*map(torch.cat, zip(*parts, strict=True)))
+
+
+def _barred(product: Product, rows: Tensor, selection: Selection) -> Tensor:
+    """Bool [rows, columns]: the cells that may not be listed, whatever their score."""
+    barred = rows.new_zeros((len(rows), product.right.width), dtype=torch.bool)
+    if selection.allowed is not None:
+        barred |= ~selection.allowed
+    if selection.excluded is not None:
+        slots, places = selection.excluded.take(rows).locate()
+        barred[slots, selection.excluded.columns[places].long()] = True
+    if product.symmetric:
+        barred.scatter_(1, rows[:, None], True)
+    return barred
+
+
+def _packed(rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int) -> Sparse:
+    """A matrix of entries that are already in order."""
+    bounds = torch.searchsorted(
+        rows, torch.arange(height + 1, dtype=rows.dtype, device=rows.device)
+    )
+    return Sparse(bounds[:-1].clone(), bounds[1:].clone(), columns, values, width)
