@@ -1,0 +1,25 @@
+"""Ratings and items from files and tables, and tables to files. Arrow loads on first use."""
+
+from gpucf.files.api import (
+    as_items,
+    as_ratings,
+    ratings_batches,
+    read_items,
+    read_ratings,
+    write_table,
+)
+from gpucf.files.options import Format, ReadOptions
+from gpucf.files.report import BadRow, RatingsFile
+
+__all__ = [
+    "BadRow",
+    "Format",
+    "RatingsFile",
+    "ReadOptions",
+    "as_items",
+    "as_ratings",
+    "ratings_batches",
+    "read_items",
+    "read_ratings",
+    "write_table",
+]

@@ -1,0 +1,147 @@
+"""The entry points. Each imports Arrow only once it has a file or a table in hand."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpucf.errors import InvalidInput
+from gpucf.files.item_rows import items_from_rows
+from gpucf.files.options import Format, ReadOptions
+from gpucf.files.report import RatingsFile
+from gpucf.ratings import Ratings, as_rating
+from gpucf.results import Item
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+_DEFAULTS = ReadOptions()
+
+
+def as_ratings(source: Any) -> Ratings:
+    """From Ratings, a path, a table, a SciPy sparse matrix, a 2-D array of rows, or rows."""
+    if isinstance(source, Ratings):
+        return source
+    if isinstance(source, RatingsFile):
+        return source.ratings
+    if isinstance(source, list | tuple):
+        return Ratings.from_rows(source)
+    if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(source):
+        return _from_sparse(source)
+    if _is_path(source) or _is_table(source):
+        return read_ratings(source).ratings
+    return Ratings.from_rows(source)
+
+
+def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
+    """From a path, "-" for standard input, or a pandas, polars, Arrow or numpy table."""
+    from gpucf.files.ratings import ratings_of
+    from gpucf.files.sources import open_sheet
+
+    with _naming(source):
+        found = ratings_of(open_sheet(source, options), options)
+        # Loading nothing in place of a data set is never what a file was meant for.
+        if not len(found.ratings) and _is_path(source):
+            cause = "".join(f" ({row.message})" for row in found.first_skipped[:1])
+            raise InvalidInput(f"holds no ratings{cause}")
+        return found
+
+
+def as_items(source: Any) -> list[Item]:
+    """From a path, a table, or rows: Item, (id, title[, tags]) or mappings with those keys."""
+    if _is_path(source) or _is_table(source):
+        return read_items(source)
+    return items_from_rows(source)
+
+
+def read_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
+    """Titles and tags from a path, "-" or a table. Where an id repeats, its last row counts."""
+    from gpucf.files.items import items_of
+    from gpucf.files.sources import open_sheet
+
+    with _naming(source):
+        items = items_of(open_sheet(source, options), options)
+        if not items and _is_path(source):
+            raise InvalidInput("holds no items")
+        return items
+
+
+def write_table(
+    batches: Iterable["pa.Table"], destination: str | os.PathLike[str], format: Format | None = None
+) -> int:
+    """Stream tables of one schema to a path or "-", and return the number of rows written.
+
+    The format follows from the suffix, and is CSV without one. A file appears whole or not at all.
+    """
+    from gpucf.files.writing import write_batches
+
+    return write_batches(batches, os.fspath(destination), format)
+
+
+def ratings_batches(ratings: Ratings, rows: int = 500_000) -> Iterator["pa.Table"]:
+    """Tables of user, item and rating; one empty table if there are no ratings."""
+    import pyarrow as pa
+
+    from gpucf.files.arrays import from_numpy, from_texts
+
+    users, items = from_texts(ratings.users), from_texts(ratings.items)
+    for start in range(0, max(len(ratings), 1), rows):
+        part = slice(start, start + rows)
+        columns = [
+            users.take(from_numpy(ratings.user_codes[part])),
+            items.take(from_numpy(ratings.item_codes[part])),
+            from_numpy(ratings.values[part]),
+        ]
+        yield pa.Table.from_arrays(columns, ["user", "item", "rating"])
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
+
+
+def _is_table(source: object) -> bool:
+    if isinstance(source, np.ndarray):
+        return source.ndim == 2
+    pandas = sys.modules.get("pandas")
+    return hasattr(source, "__arrow_c_stream__") or bool(
+        pandas and isinstance(source, pandas.DataFrame)
+    )
+
+
+@contextmanager
+def _naming(source: Any) -> Iterator[None]:
+    """Put the file's name before any complaint about it."""
+    try:
+        yield
+    except InvalidInput as error:
+        if not _is_path(source):
+            raise
+        name = "standard input" if source == "-" else os.fsdecode(source)
+        raise InvalidInput(f"{name if name.isprintable() else repr(name)}: {error}") from None
+
+
+def _from_sparse(matrix: Any) -> Ratings:
+    """Stored zeros are ratings. Entries stored twice add up, as they do everywhere in SciPy."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise InvalidInput("a sparse matrix of ratings must have two dimensions and real values")
+    entries = matrix.tocsr(copy=True)
+    entries.sum_duplicates()
+    entries = entries.tocoo(copy=False)
+    if entries.nnz:
+        as_rating(entries.data.min())
+        as_rating(entries.data.max())
+    users, user_codes = _numbered(entries.row, matrix.shape[0])
+    items, item_codes = _numbered(entries.col, matrix.shape[1])
+    return Ratings(users, items, user_codes, item_codes, entries.data.astype(np.float32))
+
+
+def _numbered(positions: Any, size: int) -> tuple[list[str], Any]:
+    if size > len(positions):  # raw ids used as positions can be in the billions
+        used, codes = np.unique(positions, return_inverse=True)
+    else:
+        present = np.bincount(positions, minlength=size) > 0
+        used, codes = np.flatnonzero(present), (np.cumsum(present, dtype=np.int32) - 1)[positions]
+    return list(map(str, used.tolist())), codes.astype(np.int32, copy=False)

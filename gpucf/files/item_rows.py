@@ -1,0 +1,55 @@
+"""Items from Python rows, checked against the limits."""
+
+import reprlib
+from collections.abc import Mapping
+from typing import Any
+
+from gpucf.errors import InvalidInput
+from gpucf.limits import MAX_TAGS, MAX_TITLE_LENGTH
+from gpucf.results import Item
+from gpucf.validation import as_id, as_list, as_text
+
+_NO_TAG = ("", "(no genres listed)")
+
+
+def items_from_rows(rows: Any) -> list[Item]:
+    """Where an id repeats, its last row counts."""
+    if isinstance(rows, Item | Mapping):
+        raise InvalidInput(f"expected a list of items, not {reprlib.repr(rows)}")
+    items: dict[str, Item] = {}
+    listed = as_list(rows, "items")
+    for number, row in enumerate(listed, 1):
+        try:
+            item = as_item(*_fields(row))
+        except InvalidInput as error:
+            raise InvalidInput(
+                f"row {number}: {error}" if len(listed) > 1 else str(error)
+            ) from None
+        items[item.id] = item
+    return list(items.values())
+
+
+def as_item(id_: object, title: object = None, tags: object = None) -> Item:
+    """Tags are a list, or one text with | between them."""
+    if title is not None:
+        if not isinstance(title, str):
+            raise InvalidInput(f"title must be text, not {reprlib.repr(title)}")
+        if len(title) > MAX_TITLE_LENGTH:
+            raise InvalidInput(f"title is longer than {MAX_TITLE_LENGTH:,} characters")
+        title = as_text(title, "title")
+    if isinstance(tags, str):
+        listed = [tag.strip() for tag in tags.split("|")]
+    else:
+        listed = [] if tags is None else as_list(tags, "tags")
+    distinct = dict.fromkeys(as_id(tag, "tag") for tag in listed if tag not in _NO_TAG)
+    if len(distinct) > MAX_TAGS:
+        raise InvalidInput(f"an item has {len(distinct):,} tags, and the limit is {MAX_TAGS}")
+    return Item(as_id(id_, "item id"), title or None, tuple(distinct))
+
+
+def _fields(row: Any) -> tuple[Any, ...]:
+    if isinstance(row, tuple | list) and 1 <= len(row) <= 3:
+        return tuple(row)
+    if isinstance(row, Mapping) and (key := row.keys() - {"title", "tags"}) in ({"id"}, {"item"}):
+        return row[key.pop()], row.get("title"), row.get("tags")
+    raise InvalidInput(f"expected (id, title[, tags]) or those keys, not {reprlib.repr(row)}")

@@ -1,0 +1,161 @@
+"""Tables to CSV, Parquet or JSON Lines, a batch at a time."""
+
+import gzip
+import json
+import os
+import shutil
+import sys
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from gpucf.errors import InvalidInput
+from gpucf.files.arrays import Column, from_texts, is_numeric, is_text, plain
+
+_SUFFIXES = {
+    "": "csv",
+    ".csv": "csv",
+    ".parquet": "parquet",
+    ".pq": "parquet",
+    ".jsonl": "jsonl",
+    ".ndjson": "jsonl",
+}
+# How a spreadsheet formula starts. A plain negative number is none, and stays as it is.
+_FORMULA = r"^(\s*[=+@]|\s*-(?:$|\D|\d+\D)|[\t\r])"
+
+
+def write_batches(batches: Iterable[Any], destination: str, format: str | None) -> int:
+    name = Path(destination).name.lower()
+    format = format or _SUFFIXES.get(Path(name.removesuffix(".gz")).suffix)
+    if format not in _WRITERS:
+        raise InvalidInput(
+            f"cannot tell how to write {destination!r}: the format, or the file's suffix, "
+            "must be csv, parquet or jsonl"
+        )
+    rows = 0
+
+    def counting() -> Iterator[Any]:
+        nonlocal rows
+        for batch in batches:
+            rows += len(batch)
+            yield batch
+
+    try:
+        with _opened(destination) as file, ExitStack() as stack:
+            sink: Any = file
+            if name.endswith(".gz"):
+                sink = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
+            _WRITERS[format](counting(), sink)
+    except OSError as error:
+        # A closed pipe is no fault, and an error with no number came from the batches.
+        if isinstance(error, BrokenPipeError) or error.errno is None:
+            raise
+        raise InvalidInput(f"cannot write {destination!r}: {error.strerror}") from None
+    return rows
+
+
+@contextmanager
+def _opened(destination: str) -> Iterator[IO[bytes]]:
+    """A file takes its name only once it is whole. Pipes and devices are written in place."""
+    path = Path(destination)
+    if destination in ("-", "/dev/stdout"):
+        sys.stdout.flush()
+        yield sys.stdout.buffer
+        sys.stdout.buffer.flush()
+    elif path.exists() and not path.is_file():
+        with path.open("wb") as file:
+            yield file
+    else:
+        path = path.resolve()  # write through a link
+        partial = path.with_name(f".gpucf-{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("xb") as file:
+                if path.exists():
+                    shutil.copymode(path, partial)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def _write_parquet(batches: Iterator[Any], sink: IO[bytes]) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    first = next(batches, pa.table({}))
+    with ParquetWriter(sink, first.schema) as writer:
+        writer.write_table(first)
+        for batch in batches:
+            writer.write_table(batch)
+
+
+def _write_csv(batches: Iterator[Any], sink: IO[bytes]) -> None:
+    for number, batch in enumerate(batches):
+        if number == 0:
+            _write_csv_rows([from_texts([name]) for name in batch.column_names], sink)
+        _write_csv_rows([plain(column) for column in batch.columns], sink)
+
+
+def _write_csv_rows(columns: list[Column], sink: IO[bytes]) -> None:
+    quoting = "none"
+    for at, column in enumerate(columns):
+        if is_text(column) and _holds(column, "\"',;=+@- \t\r\n"):
+            columns[at] = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+            if _holds(column, '",;\t\r\n'):
+                quoting = "needed"  # by which Arrow means all text
+    table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+    options = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting)
+    pyarrow.csv.write_csv(table, sink, options)
+
+
+def _write_json_lines(batches: Iterator[Any], sink: IO[bytes]) -> None:
+    for batch in filter(len, batches):
+        parts: list[Any] = []
+        for name, column in zip(batch.column_names, batch.columns, strict=True):
+            key = ("," if parts else "{") + json.dumps(name) + ":"
+            parts += [_scalar(key), pc.coalesce(_as_json(plain(column)), _scalar("null"))]
+        lines = pc.binary_join_element_wise(*parts, _scalar("}\n"), _scalar(""))
+        for text in _bytes_of(lines):
+            sink.write(text)
+
+
+def _as_json(column: Column) -> Column:
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_finite(column), column, pa.nulls(1, column.type)[0])
+    if is_numeric(column):
+        return column.cast(pa.large_string())  # the shortest digits that give the same float
+    if is_text(column) and not _holds(column, '"\\' + "".join(map(chr, range(32)))):
+        quote = _scalar('"')
+        return pc.binary_join_element_wise(quote, column.cast(quote.type), quote, _scalar(""))
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+    return pa.chunked_array([from_texts([encode(cell) for cell in column.to_pylist()])])
+
+
+def _scalar(text: str) -> Any:
+    return from_texts([text])[0]
+
+
+def _holds(column: Column, characters: str) -> bool:
+    """Whether any cell has one of these ASCII characters. Far quicker than a pattern per cell."""
+    wanted = characters.encode()
+    return any(len(bytes(text).translate(None, wanted)) < len(text) for text in _bytes_of(column))
+
+
+def _bytes_of(column: Column) -> Iterator[Any]:
+    """The cells of a text column end to end, chunk by chunk."""
+    column = column.cast(pa.large_string())
+    for chunk in filter(len, getattr(column, "chunks", [column])):
+        _, offsets, data = chunk.buffers()
+        start, end = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]]
+        yield memoryview(data or b"")[start:end]
+
+
+_WRITERS = {"csv": _write_csv, "parquet": _write_parquet, "jsonl": _write_json_lines}
