@@ -5,9 +5,10 @@ from torch import Tensor
 
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import best_columns, empty_top_k, weigh_votes
-from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, spans
+from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, row_blocks, spans
 
 CPU_MEMORY_BYTES = 512 << 20
+DOT_BYTES = 16  # a float64 dot, and its copy while it is added to
 CELL_BYTES = 48  # scratch for one score while it is scaled and ranked
 
 
@@ -31,8 +32,11 @@ class TorchBackend:
         width = product.right.width
 
         def rank(span: slice, budget: int) -> None:
-            scores = self._scores(product, rows[span], budget).float()
-            columns, best = best_columns(scores, _barred(product, rows[span], selection), selection)
+            tile = rows[span]
+            scores = _scaled(product, self._dots(product, tile, budget), tile[:, None], slice(None))
+            columns, best = best_columns(
+                scores.float(), _barred(product, tile, selection), selection
+            )
             result.columns[span, :width], result.scores[span, :width] = columns, best
 
         costs = product.left.take(rows).counts() * ENTRY_BYTES + width * CELL_BYTES
@@ -44,20 +48,22 @@ class TorchBackend:
     ) -> NeighbourSums:
         dtypes = (torch.float64, torch.float64, torch.int64)
         result = NeighbourSums(*(rows.new_zeros(len(rows), dtype=dtype) for dtype in dtypes))
-        rows, order = rows.sort()
-        distinct, slots = rows.unique_consecutive(return_inverse=True)
+        distinct, slots = rows.unique(return_inverse=True)
 
         def weigh(span: slice, budget: int) -> None:
-            tile = distinct[span]
-            scores = self._scores(product, tile, budget)
-            scores.scatter_(1, tile[:, None], 0)
+            dots = self._dots(product, distinct[span], budget)
             inside = ((slots >= span.start) & (slots < span.stop)).nonzero().flatten()
-            pairs, tile_slots = order[inside], slots[inside] - span.start
-            sums = self._weigh(scores, tile_slots, votes.take(pairs), k, negatives, budget)
-            for whole, part in zip(result, sums, strict=True):
-                whole[pairs] = part
+            for part, block in row_blocks(votes, inside, budget // 2):
+                pairs = inside[part]
+                owners, voters, values = block.entries()
+                askers, tile_rows = rows[pairs][owners], (slots[pairs] - span.start)[owners]
+                similarities = _scaled(product, dots[tile_rows, voters], askers, voters)
+                similarities.masked_fill_(askers == voters, 0)
+                sums = weigh_votes(owners, similarities, values, len(pairs), k, negatives)
+                for whole, piece in zip(result, sums, strict=True):
+                    whole[pairs] = piece
 
-        costs = product.left.take(distinct).counts() * ENTRY_BYTES + votes.width * CELL_BYTES
+        costs = product.left.take(distinct).counts() * ENTRY_BYTES + votes.width * DOT_BYTES
         in_tiles(costs, self.memory_bytes // 2, weigh)
         return result
 
@@ -92,20 +98,9 @@ class TorchBackend:
     def warm_up(self) -> None:
         """Nothing here is compiled."""
 
-    def _scores(self, product: Product, rows: Tensor, budget: int) -> Tensor:
-        """Every score of those rows, as float64 [rows, columns]."""
-        dots = self._dots(product, rows, budget)
-        if product.row_lengths is None or product.column_lengths is None:
-            return dots
-        lengths = product.row_lengths[rows, None] * product.column_lengths
-        blank = lengths == 0
-        return dots.div_(lengths.add_(product.shrink)).masked_fill_(blank, 0)
-
     def _dots(self, product: Product, rows: Tensor, budget: int) -> Tensor:
-        """Multiply those left rows, made dense, by just the right rows that they use."""
-        slots, inner, values = product.left.take(rows).entries()
-        if product.inner_weights is not None:
-            values *= product.inner_weights[inner]
+        """Float64 [rows, columns]: those left rows, made dense, times the right rows they use."""
+        slots, inner, values = weighted_entries(product, product.left.take(rows))
         used, inner = inner.unique(return_inverse=True)
         width = product.right.width
         dots = values.new_zeros((width, len(rows)))
@@ -120,17 +115,22 @@ class TorchBackend:
             dots = torch.addmm(dots, right, left)
         return dots.T.contiguous()
 
-    def _weigh(
-        self, scores: Tensor, slots: Tensor, votes: Sparse, k: int, negatives: bool, budget: int
-    ) -> NeighbourSums:
-        """Weigh votes[p] by the similarities in scores[slots[p]]."""
-        parts = []
-        for span in spans(votes.counts() * 2 * ENTRY_BYTES, budget):
-            chosen = torch.arange(span.start, span.stop, device=self.device)
-            pairs, columns, values = votes.take(chosen).entries()
-            similarities = scores[slots[span][pairs], columns]
-            parts.append(weigh_votes(pairs, similarities, values, len(chosen), k, negatives))
-        return NeighbourSums(*map(torch.cat, zip(*parts, strict=True)))
+
+def weighted_entries(product: Product, left: Sparse) -> tuple[Tensor, Tensor, Tensor]:
+    """The entries of some of the product's left rows, times the inner weights."""
+    rows, inner, values = left.entries()
+    if product.inner_weights is not None:
+        values *= product.inner_weights[inner]
+    return rows, inner, values
+
+
+def _scaled(product: Product, dots: Tensor, rows: Tensor, columns: Tensor | slice) -> Tensor:
+    """Turn the dots of those rows and columns into scores, in place."""
+    if product.row_lengths is None or product.column_lengths is None:
+        return dots
+    lengths = product.row_lengths[rows] * product.column_lengths[columns]
+    blank = lengths == 0
+    return dots.div_(lengths.add_(product.shrink)).masked_fill_(blank, 0)
 
 
 def _barred(product: Product, rows: Tensor, selection: Selection) -> Tensor:

@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.kernels.operands import Sparse
+
 ENTRY_BYTES = 96  # scratch for an entry that has been read as row, column and float64 value
 SMALLEST_BUDGET = 1 << 16
 
@@ -21,23 +23,38 @@ def spans(costs: Tensor, budget: int) -> Iterator[slice]:
         start = stop
 
 
-def in_tiles(costs: Tensor, budget: int, work: Callable[[slice, int], None]) -> None:
-    """Call work(span, budget) on spans that cover `costs`, which are in bytes.
-
-    When the device runs out of memory, the budget is halved and the work goes on from the span
-    that failed. So `work` must be safe to repeat.
-    """
-    done = 0
-    while done < len(costs):
-        first = done
+def shrinking(budget: int, attempt: Callable[[int], None]) -> None:
+    """Call attempt(budget), and again with half the budget whenever device memory runs out."""
+    while True:
         try:
-            for span in spans(costs[first:], budget):
-                work(slice(done, first + span.stop), budget)
-                done = first + span.stop
+            return attempt(budget)
         except torch.OutOfMemoryError:
             if budget <= SMALLEST_BUDGET:
                 raise
             budget //= 2
+
+
+def in_tiles(costs: Tensor, budget: int, work: Callable[[slice, int], None]) -> None:
+    """Call work(span, budget) on spans that cover `costs`, which are in bytes.
+
+    A span that runs out of memory is done again in smaller ones, so it must be safe to repeat.
+    """
+    done = 0
+
+    def carry_on(budget: int) -> None:
+        nonlocal done
+        first = done
+        for span in spans(costs[first:], budget):
+            work(slice(done, first + span.stop), budget)
+            done = first + span.stop
+
+    shrinking(budget, carry_on)
+
+
+def row_blocks(matrix: Sparse, rows: Tensor, budget: int) -> Iterator[tuple[slice, Sparse]]:
+    """Those rows, in blocks whose entries can be read within the budget."""
+    for span in spans(matrix.take(rows).counts() * ENTRY_BYTES, budget):
+        yield span, matrix.take(rows[span])
 
 
 def free_bytes(device: torch.device) -> int:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
@@ -28,11 +29,12 @@ def to_host(tensor: Tensor) -> NDArray[Any]:
     """The tensor as an array. On the CPU it shares the tensor's memory."""
     if not tensor.is_cuda or tensor.nbytes < STAGE_BYTES:
         return tensor.cpu().numpy()
-    host = torch.empty(tensor.shape, dtype=tensor.dtype)
     stage = torch.empty(STAGE_BYTES // tensor.itemsize, dtype=tensor.dtype, pin_memory=True)
+    array = np.empty(tensor.shape, stage.numpy().dtype)  # numpy asks for huge pages; torch does not
+    host = torch.from_numpy(array)
     for source, target in zip(_pieces(tensor.contiguous()), _pieces(host), strict=True):
         target.copy_(stage[: len(source)].copy_(source))  # every core shares the page faults
-    return host.numpy()
+    return array
 
 
 def _pieces(tensor: Tensor) -> tuple[Tensor, ...]:

@@ -1,0 +1,109 @@
+"""Top k for many rows, added up in float32."""
+
+from dataclasses import replace
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from gpucf.kernels.gpu.head import Head, part_pairs
+from gpucf.kernels.gpu.largest import largest
+from gpucf.kernels.gpu.plan import dense_row_bytes, make_plan
+from gpucf.kernels.gpu.ranker import Ranker, ranking_bytes
+from gpucf.kernels.gpu.scatter import Tile, add_products, dense_tile, exclude, hashed_tile
+from gpucf.kernels.gpu.survey import scaled_right, survey
+from gpucf.kernels.operands import Product, Selection, Sparse, TopK
+from gpucf.kernels.plain import weighted_entries
+from gpucf.kernels.tiling import ENTRY_BYTES, in_tiles
+
+WHOLE_SHARE = 0.75  # from this share of the rows on, it can pay to compute them all by symmetry
+
+
+class BulkRun:
+    """Surveys the operands, picks a plan and prepares the right operand for it."""
+
+    def __init__(self, product: Product, rows: Tensor, selection: Selection, budget: int) -> None:
+        self._product, self._rows, self._selection = product, rows, selection
+        most_rows = len(rows) >= WHOLE_SHARE * product.left.height
+        whole = product.symmetric and selection.excluded is None and most_rows
+        budget -= product.right.values.nbytes
+        found = survey(product, rows, whole, budget)
+        self._plan = plan = make_plan(product, rows, selection, found, budget)
+        self._row_scales = found.row_scales
+        self._ranker = Ranker(product, selection, (found.row_scales, found.column_scales))
+
+        right = scaled_right(product.right, found.column_scales, budget)
+        self._head = Head(right, plan.head, found, budget // 2) if len(plan.head) else None
+        self._tail = replace(
+            right, ends=right.ends.index_put((plan.head,), right.starts[plan.head])
+        )
+        depth = len(plan.head) * len(part_pairs(found))
+        self._dense_row_bytes = dense_row_bytes(right.width, selection.k, depth, plan.mirrored)
+
+    def fill(self, result: TopK) -> None:
+        if self._plan.mirrored:
+            self._fill_mirrored(result)
+            return
+        for cells in self._plan.table_cells.unique().tolist():
+            places = (self._plan.table_cells == cells).nonzero().flatten()
+            table_bytes = 8 * cells + ranking_bytes(cells, self._selection.k)
+            costs = self._costs(self._rows[places], table_bytes if cells else self._dense_row_bytes)
+            in_tiles(costs, self._plan.tile_bytes, partial(self._fill_tile, result, places, cells))
+
+    def _fill_tile(self, result: TopK, places: Tensor, cells: int, span: slice, _: int) -> None:
+        tile = self._tile(self._rows[places[span]], self._tail, table_cells=cells)
+        exclude(tile, self._selection.excluded)
+        self._ranker.write(self._ranker.best_keys(tile), places[span], result)
+
+    def _fill_mirrored(self, result: TopK) -> None:
+        """Compute strips of the upper triangle. Transposed, each also serves the later rows."""
+        left, tail, ranker = self._product.left, self._tail, self._ranker
+        everyone = torch.arange(left.height, device=left.device)
+        k = min(self._selection.k, left.height)
+        lists = everyone.new_zeros((left.height, k))
+
+        def merged(tile: Tile, so_far: Tensor) -> Tensor:
+            keys = ranker.best_keys(tile, so_far.amin(1, keepdim=True))
+            return largest(torch.cat((so_far, keys), 1), k)[0]
+
+        def add_strip(span: slice, _: int) -> None:
+            nonlocal tail
+            later = slice(span.stop, None)
+            tile = self._tile(everyone[span], tail, first_column=span.start)
+            updates = [(span, merged(tile, lists[span]))]
+            if span.stop < left.height:
+                dots = tile.dots[:, span.stop - span.start :].T
+                mirror = Tile(everyone[later], dots, first_column=span.start)
+                updates.append((later, merged(mirror, lists[later])))
+            # The strip's entries are the first of each right row; later strips start past them.
+            inner = left.columns[left.take(tile.rows).locate()[1]]
+            starts = tail.ends.minimum(tail.starts + inner.bincount(minlength=tail.height))
+            # Nothing has changed until here, so a strip that ran out of memory can be repeated.
+            tail = replace(tail, starts=starts)
+            for rows, keys in updates:
+                lists[rows] = keys
+
+        def write(span: slice, _: int) -> None:
+            places = torch.arange(span.start, span.stop, device=left.device)
+            ranker.write(lists[self._rows[span]], places, result)
+
+        in_tiles(self._costs(everyone, self._dense_row_bytes), self._plan.tile_bytes, add_strip)
+        in_tiles(torch.full_like(self._rows, ranking_bytes(k, k)), self._plan.tile_bytes, write)
+
+    def _tile(
+        self, rows: Tensor, tail: Sparse, table_cells: int = 0, first_column: int = 0
+    ) -> Tile:
+        slots, inner, values = weighted_entries(self._product, self._product.left.take(rows))
+        values = (values * self._row_scales[rows][slots]).float()
+        if table_cells:
+            tile = hashed_tile(rows, table_cells)
+        elif self._head is None:
+            tile = dense_tile(rows, tail.width - first_column, torch.float32)
+        else:
+            tile = Tile(rows, self._head.dots(len(rows), slots, inner, values, first_column))
+        tile = replace(tile, first_column=first_column)
+        add_products(tile, slots, values, tail.take(inner))
+        return tile
+
+    def _costs(self, rows: Tensor, row_bytes: int) -> Tensor:
+        return self._product.left.take(rows).counts() * ENTRY_BYTES + row_bytes
