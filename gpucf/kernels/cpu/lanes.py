@@ -1,0 +1,125 @@
+"""LANES numbers as one value, which LLVM keeps in whatever vector registers the processor has.
+
+An operation works in the type of its first argument. The others may be lanes or plain numbers.
+"""
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.core.datamodel import models, register_default
+
+from gpucf.kernels.cpu.compiling import intrinsic
+from gpucf.kernels.cpu.intrinsics import element_address
+
+LANES = 64  # a comparison's result fills one int64
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Lanes({dtype})")
+
+
+@register_default(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        element = manager.lookup(lanes.dtype).get_value_type()
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
+    vector = context.get_value_type(target)
+    if not isinstance(source, Lanes):
+        number = context.cast(builder, value, source, target.dtype)
+        first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
+        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+    if source == target:
+        return value
+    widening = source.dtype.bitwidth < target.dtype.bitwidth
+    return (builder.fpext if widening else builder.fptrunc)(value, vector)
+
+
+def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    pairs = zip(arguments, signature.args, strict=True)
+    return [_convert(context, builder, value, kind, signature.args[0]) for value, kind in pairs]
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
+    address = element_address(context, builder, array_type, array, start)
+    return builder.bitcast(address, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+
+
+@intrinsic
+def load(_: Any, array: Any, start: Any) -> Any:
+    """array.flat[start : start + LANES]"""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=1)
+
+    return Lanes(array.dtype)(array, types.int64), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, start: Any, value: Any) -> Any:
+    """array.flat[start : start + LANES] = value"""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        vector = _convert(context, builder, arguments[2], value, Lanes(array.dtype))
+        builder.store(vector, _address(context, builder, array, *arguments[:2]), align=1)
+
+    return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def broadcast(_: Any, number: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _convert(context, builder, arguments[0], number, signature.return_type)
+
+    return Lanes(number)(number), emit
+
+
+@intrinsic
+def multiply(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.fmul(*_operands(context, builder, signature, arguments))
+
+    return a(a, b), emit
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """a * b + c, fused where the processor can."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, y, z = _operands(context, builder, signature, arguments)
+        return builder.fadd(builder.fmul(x, y, flags=["contract"]), z, flags=["contract"])
+
+    return a(a, b, c), emit
+
+
+@intrinsic
+def above(_: Any, a: Any, b: Any) -> Any:
+    """Of floats: a mask with bit i set where a[i] > b[i]."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        flags = builder.fcmp_ordered(">", *_operands(context, builder, signature, arguments))
+        return builder.bitcast(flags, ir.IntType(LANES))
+
+    return types.int64(a, b), emit
+
+
+@intrinsic
+def count_above(_: Any, a: Any, b: Any) -> Any:
+    """Of int64s: in how many lanes a[i] > b[i]."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, y = _operands(context, builder, signature, arguments)
+        kind = ir.FunctionType(x.type.element, [x.type])
+        name = f"llvm.vector.reduce.add.v{LANES}i64"
+        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.neg(
+            builder.call(add_up, [builder.sext(builder.icmp_signed(">", x, y), x.type)])
+        )
+
+    return types.int64(a, b), emit

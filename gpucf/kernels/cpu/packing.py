@@ -1,0 +1,144 @@
+"""Building, transposing and summing sparse matrices, each in a few passes over the entries."""
+
+import numpy as np
+import torch
+
+from gpucf.kernels.cpu.compiling import kernel
+from gpucf.kernels.cpu.intrinsics import pointer, prefetch
+from gpucf.kernels.cpu.threads import SHORTEST_TASK, for_each, spans_of, spans_of_size
+from gpucf.kernels.cpu.views import Array, Matrix, entry, row_offset, weight_of
+
+_LOOK_AHEAD = 16  # entries between asking for a cache line and writing to it
+
+
+def packed(bounds: Array, columns: Array, values: Array, width: int) -> Matrix:
+    return Matrix(bounds[:-1], bounds[1:], columns, values, width)
+
+
+def bounds_of(counts: Array) -> Array:
+    bounds = np.zeros(len(counts) + 1, np.int64)
+    np.cumsum(counts, out=bounds[1:])
+    return bounds
+
+
+def row_sums(matrix: Matrix, column_weights: Array) -> tuple[Array, Array]:
+    sums, squares = np.empty(len(matrix.starts)), np.empty(len(matrix.starts))
+    spans = spans_of(matrix.ends - matrix.starts)
+    for_each(spans, lambda span: _sum_rows(matrix, column_weights, *span, sums, squares))
+    return sums, squares
+
+
+def from_entries(rows: Array, columns: Array, values: Array, height: int, width: int) -> Matrix:
+    if _ascending(rows, columns):
+        bounds = np.searchsorted(rows, np.arange(height + 1, dtype=np.int32))
+        return packed(bounds, columns.copy(), values.copy(), width)
+    # Two stable counting sorts, by column and then by row, leave repeats side by side in order.
+    cuts = np.linspace(0, len(rows), _parts(len(rows), width) + 1).astype(np.int64)
+    parts = [
+        Matrix(cuts[i : i + 1], cuts[i + 1 : i + 2], columns, values, width)
+        for i in range(len(cuts) - 1)
+    ]
+    by_row = transposed(_sort_by_column(parts, rows, height))
+    bounds = np.zeros(height + 1, np.int64)
+    _drop_repeats(by_row, bounds)
+    return packed(bounds, by_row.columns[: bounds[-1]], by_row.values[: bounds[-1]], width)
+
+
+def transposed(matrix: Matrix) -> Matrix:
+    counts = matrix.ends - matrix.starts
+    total = int(counts.sum())
+    spans = (
+        spans_of_size(counts, total / _parts(total, matrix.width)) if total else [(0, len(counts))]
+    )
+    parts = [matrix._replace(starts=matrix.starts[a:b], ends=matrix.ends[a:b]) for a, b in spans]
+    return _sort_by_column(parts, np.empty(0, np.int32), len(counts))
+
+
+def _parts(entries: int, width: int) -> int:
+    """Each part of a sort counts every column, so wide matrices get fewer."""
+    return max(1, min(torch.get_num_threads(), entries // max(SHORTEST_TASK // 4, width)))
+
+
+def _sort_by_column(parts: list[Matrix], labels: Array, height: int) -> Matrix:
+    """Transpose the stacked parts. `labels`, unless empty, overrides the row of each entry."""
+    cursors = np.zeros((len(parts), parts[0].width), np.int64)
+    for_each(range(len(parts)), lambda i: count_columns(parts[i], cursors[i]))
+    bounds = bounds_of(cursors.sum(0))
+    cursors = bounds[:-1] + cursors.cumsum(0) - cursors
+    first_rows = bounds_of(np.array([len(part.starts) for part in parts]))
+    result = packed(
+        bounds, np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32), height
+    )
+    for_each(
+        range(len(parts)),
+        lambda i: place_entries(
+            parts[i], first_rows[i], labels, cursors[i], result.columns, result.values
+        ),
+    )
+    return result
+
+
+@kernel
+def count_columns(matrix: Matrix, counts: Array) -> None:
+    for row in range(len(matrix.starts)):
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            pointer(counts, 0)[pointer(matrix.columns, 0)[place]] += 1
+
+
+@kernel
+def place_entries(
+    matrix: Matrix, first_row: int, labels: Array, cursors: Array, rows: Array, values: Array
+) -> None:
+    """Write each entry's row and value at its column's cursor, and move that cursor on."""
+    columns, cursor = pointer(matrix.columns, 0), pointer(cursors, 0)
+    last = len(matrix.columns) - 1
+    for row in range(len(matrix.starts)):
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            # What lies in a gap between rows need not be a column at all.
+            upcoming = columns[min(place + _LOOK_AHEAD, last)]
+            if 0 <= upcoming < matrix.width:
+                prefetch(rows, cursor[upcoming])
+                prefetch(values, cursor[upcoming])
+            target = cursor[columns[place]]
+            cursor[columns[place]] = target + 1
+            pointer(rows, 0)[target] = labels[place] if len(labels) else first_row + row
+            pointer(values, 0)[target] = pointer(matrix.values, 0)[place]
+
+
+@kernel
+def _ascending(rows: Array, columns: Array) -> bool:
+    previous = -1
+    for at in range(len(rows)):
+        position = (np.int64(rows[at]) << 32) | columns[at]
+        if position <= previous:
+            return False
+        previous = position
+    return True
+
+
+@kernel
+def _drop_repeats(matrix: Matrix, bounds: Array) -> None:
+    columns, values = pointer(matrix.columns, 0), pointer(matrix.values, 0)
+    kept = 0
+    for row in range(len(matrix.starts)):
+        previous = -1
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            column = columns[place]
+            kept += column != previous
+            columns[kept - 1], values[kept - 1], previous = column, values[place], column
+        bounds[row + 1] = kept
+
+
+@kernel
+def _sum_rows(
+    matrix: Matrix, weights: Array, first: int, last: int, sums: Array, squares: Array
+) -> None:
+    for row in range(first, last):
+        offset = row_offset(matrix, row)
+        total = square = 0.0
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            value = entry(matrix, place, offset)
+            weighted = weight_of(weights, pointer(matrix.columns, 0)[place]) * value
+            total += weighted
+            square += weighted * value
+        sums[row], squares[row] = total, square
