@@ -40,9 +40,11 @@ def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
     """From a path, "-" for standard input, or a pandas, polars, Arrow or numpy table."""
     from gpucf.files.ratings import ratings_of
     from gpucf.files.sources import open_sheet
+    from gpucf.files.wide import wide_ratings_of
 
+    read = wide_ratings_of if options.wide else ratings_of
     with _naming(source):
-        found = ratings_of(open_sheet(source, options), options)
+        found = read(open_sheet(source, options), options)
         # Loading nothing in place of a data set is never what a file was meant for.
         if not len(found.ratings) and _is_path(source):
             cause = "".join(f" ({row.message})" for row in found.first_skipped[:1])
@@ -127,15 +129,18 @@ def _from_sparse(matrix: Any) -> Ratings:
     """Stored zeros are ratings. Entries stored twice add up, as they do everywhere in SciPy."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InvalidInput("a sparse matrix of ratings must have two dimensions and real values")
-    entries = matrix.tocsr(copy=True)
-    entries.sum_duplicates()
-    entries = entries.tocoo(copy=False)
-    if entries.nnz:
-        as_rating(entries.data.min())
-        as_rating(entries.data.max())
+    entries = matrix.tocoo()
     users, user_codes = _numbered(entries.row, matrix.shape[0])
     items, item_codes = _numbered(entries.col, matrix.shape[1])
-    return Ratings(users, items, user_codes, item_codes, entries.data.astype(np.float32))
+    values = entries.data
+    if len(values) and not getattr(matrix, "has_canonical_format", False):
+        summed = type(entries)((values, (user_codes, item_codes))).tocsr().tocoo()
+        user_codes, item_codes = summed.row.astype(np.int32), summed.col.astype(np.int32)
+        values = summed.data
+    if len(values):
+        as_rating(values.min())
+        as_rating(values.max())
+    return Ratings(users, items, user_codes, item_codes, values.astype(np.float32))
 
 
 def _numbered(positions: Any, size: int) -> tuple[list[str], Any]:

@@ -67,6 +67,10 @@ def is_numeric(column: Column) -> bool:
     return any(kind(column.type) for kind in kinds)
 
 
+def is_date(column: Column) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
+
+
 def plain(column: Column) -> Column:
     """Without the encodings that not every compute function takes: categories and views."""
     if pa.types.is_dictionary(column.type):

@@ -1,5 +1,6 @@
 """Which column plays which role. Where that is in doubt, the answer is an error."""
 
+import re
 import reprlib
 from collections.abc import Sequence
 
@@ -21,21 +22,29 @@ from gpucf.files.sheet import Sheet
 Roles = dict[str, int]
 
 _UNUSED = ("", "-", "_", "skip")
+_SMALL = re.compile(r"-?(\d|10)([.,]\d+)?")
+_ROW_NUMBERS = ("", "index", "unnamed0", "indexlevel0")  # as pandas names them
 
 
 def rating_columns(sheet: Sheet, entries: Sequence[str]) -> Roles:
     if entries:
         return _given(sheet, entries, RATING_ROLES, ("user", "item"))
     roles = _named(sheet, RATING_ROLES)
-    if "item" not in roles and _looks_wide(sheet):
+    if "user" in roles and "item" in roles:
+        _refuse_unnamed_rating(sheet, roles)
+        return roles
+    if "item" not in roles and _looks_wide(sheet, roles):
         raise InvalidInput(
             "this looks like a table with a column for each item: read it with --wide, "
             "or name its columns, as in --columns user,item,rating"
         )
-    if "user" in roles and "item" in roles:
-        _refuse_unnamed_rating(sheet, roles)
-        return roles
-    return _by_position(sheet, roles)
+    guessed = _by_position(sheet, roles)
+    if guessed is None or _looks_like_a_catalogue(sheet, roles):
+        raise InvalidInput(
+            f"expected a user, an item and perhaps a rating, but found {_listing(sheet)}; "
+            "if these are ratings, name the columns, as in --columns item,user,-,rating"
+        )
+    return guessed
 
 
 def item_columns(sheet: Sheet, entries: Sequence[str]) -> Roles:
@@ -48,7 +57,7 @@ def item_columns(sheet: Sheet, entries: Sequence[str]) -> Roles:
             roles["item"] = 0
         if "item" in roles and len(roles) > 1:
             return roles
-    elif width in (2, 3) and not any(mostly(is_number, cells) for cells in sheet.samples[1:]):
+    elif width in (2, 3) and not any(map(sheet.is_numeric, range(1, width))):
         return dict(zip(ITEM_ROLES, range(width), strict=False))
     raise InvalidInput(
         f"expected an item id with a title or tags, but found {_listing(sheet)}; "
@@ -67,21 +76,30 @@ def _named(sheet: Sheet, vocabulary: Vocabulary) -> Roles:
     return {role: columns[0] for role, columns in found.items()}
 
 
-def _looks_wide(sheet: Sheet) -> bool:
-    """One row per user, and nothing but ratings and blanks after the first column."""
+def _looks_wide(sheet: Sheet, named: Roles) -> bool:
+    """Nothing but ratings and blanks after the first column, and too many or too odd for rows."""
     if len(sheet.columns) < 2:
         return False
     users, *others = sheet.samples
     cells = [cell for column in others for cell in column if cell.lower() not in BLANKS]
     if not mostly(is_number, cells) or any(mostly(is_time, column) for column in others):
         return False
-    if len(others) > 3 or "rating" not in named_roles(sheet.header or (), RATING_ROLES):
-        unique = 10 * len(set(users)) > 9 * len(users)
-        titled = sheet.header is not None or not users[0] or is_known(users[0])
-        # A bare matrix starts with ratings, which repeat.
-        bare = len(others) > 3 and all(is_number(user) for user in users if user)
-        return bare or (unique and (titled or len(others) > 2))
-    return False
+    if sum(map(any, others)) > 3:
+        return True
+    if "rating" in named:
+        return False
+    if sheet.header or not users[0] or is_known(users[0]):  # the ids may be numbers too
+        return sheet.is_unique(0) or not all(item.isdecimal() for item in others[0])
+    return sum(map(any, others)) == 3 and all(map(_SMALL.fullmatch, cells)) and sheet.is_unique(0)
+
+
+def _looks_like_a_catalogue(sheet: Sheet, named: Roles) -> bool:
+    """A list of users or items, one to a row, would pass for ratings by position."""
+    if not sheet.header:
+        return len(sheet.columns) > 4 and len(sheet) > 20 and sheet.is_unique(0)
+    if normalised(sheet.header[0]) == "id":
+        return True
+    return "rating" not in named and sheet.is_unique(0)
 
 
 def _refuse_unnamed_rating(sheet: Sheet, roles: Roles) -> None:
@@ -89,10 +107,7 @@ def _refuse_unnamed_rating(sheet: Sheet, roles: Roles) -> None:
     if "rating" in roles or not sheet.header:
         return
     for at, (name, cells) in enumerate(zip(sheet.header, sheet.samples, strict=True)):
-        key = normalised(name)
-        is_key = key in ("", "index", "unnamed", "unnamed0", "indexlevel0") or name.endswith(
-            ("id", "Id", "ID")
-        )
+        is_key = normalised(name) in _ROW_NUMBERS or name.endswith(("id", "Id", "ID"))
         if at in roles.values() or is_key or mostly(is_time, cells):
             continue
         if mostly(is_number, cells):
@@ -100,12 +115,12 @@ def _refuse_unnamed_rating(sheet: Sheet, roles: Roles) -> None:
             raise InvalidInput(
                 f"no column is named as a rating, but {sheet.label(at)} holds numbers: use it "
                 f"with --columns {pair},rating={at + 1}, or give each pair the value 1 with "
-                f"--columns {pair}"
+                f"--columns {pair}" + ", or use --wide" * _looks_wide(sheet, roles)
             )
 
 
-def _by_position(sheet: Sheet, named: Roles) -> Roles:
-    """User, item, then a rating and a timestamp in either order, as far as the names agree."""
+def _by_position(sheet: Sheet, named: Roles) -> Roles | None:
+    """User, item, then a rating and a timestamp in either order, if the names agree."""
     width = len(sheet.columns)
     roles = {"user": 0, "item": 1}
     by_name = {at: role for role, at in named.items()}
@@ -115,17 +130,23 @@ def _by_position(sheet: Sheet, named: Roles) -> Roles:
             roles.setdefault(by_name[at], at)
         elif mostly(is_time, cells):
             roles.setdefault("timestamp", at)
-        elif (at == 2 and any(cells)) or mostly(is_number, cells):
-            roles.setdefault("rating", at)
+        elif "rating" not in roles and _may_be_ratings(sheet, at):
+            roles["rating"] = at
+        elif not sheet.header and width == 4 and mostly(str.isdecimal, cells):
+            roles.setdefault("timestamp", at)
     agrees = all(roles.get(role) == at for role, at in named.items())
     ratings = sheet.samples[roles["rating"]] if "rating" in roles else []
-    is_text = any(ratings) and not any(map(is_number, ratings))
-    if width < 2 or not agrees or is_text or (sheet.header and width > 4):
-        raise InvalidInput(
-            f"expected a user, an item and perhaps a rating, but found {_listing(sheet)}; "
-            "if these are ratings, name the columns, as in --columns item,user,-,rating"
-        )
+    is_text = len(ratings) > 1 and any(ratings) and not any(map(is_number, ratings))
+    if width < 2 or not agrees or is_text or (sheet.header and any(sheet.header[4:])):
+        return None
     return {role: roles[role] for role in RATING_ROLES if role in roles}
+
+
+def _may_be_ratings(sheet: Sheet, at: int) -> bool:
+    """Anything in the third column counts, so that what is no number is reported."""
+    if at == 2:
+        return any(sheet.samples[at]) or not sheet.is_empty(at)
+    return sheet.is_numeric(at)
 
 
 def _given(

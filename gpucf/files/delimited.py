@@ -83,9 +83,10 @@ def _tidied(data: bytes, separator: str) -> tuple[bytes, str]:
             if b'"' in data:
                 return re.sub(rb"((?<![^ \r\n])%b)|%b" % (_QUOTED, gaps), rb"\1", data), " "
             return re.sub(gaps, b"", data), " "
-    elif b'"' in data and (separator.encode() + b' "' in data or b'\n "' in data):
-        field = rb"(?<![^%b\r\n]) *+(%b) *" % (re.escape(separator.encode()), _QUOTED)
-        data = re.sub(field, rb"\1", data)
+    elif b'"' in data and b' "' in data:
+        ends = re.escape(separator.encode()) + rb"\r\n"
+        if data.startswith(b" ") or re.search(rb'[%b] +"' % ends, data):
+            data = re.sub(rb"(?<![^%b]) *+(%b) *" % (ends, _QUOTED), rb"\1", data)
     return data, separator
 
 

@@ -11,7 +11,7 @@ from gpucf.ratings import Ratings
 
 
 class Duplicates(NamedTuple):
-    superseded: Rows
+    latest: NDArray[np.bool_] | None  # the rows that count; None if no pair repeats
     undecided: Rows  # rows with no time, of a pair whose ratings differ
 
 
@@ -22,7 +22,7 @@ def find_duplicates(ratings: Ratings, times: Times | None) -> Duplicates:
     pairs.sort()  # far quicker than finding the order, which most files never need
     repeats = pairs[1:] == pairs[:-1]
     if not repeats.any():
-        return Duplicates(none, none)
+        return Duplicates(None, none)
     follows = np.concatenate([[False], repeats])
     shared = follows | np.concatenate([repeats, [False]])
     # From here on, only the rows of repeated pairs, pair by pair.
@@ -32,13 +32,16 @@ def find_duplicates(ratings: Ratings, times: Times | None) -> Duplicates:
     candidates, undecided = rows, none
     if times is not None:
         known, stamps = times.known[rows], times.values[rows]
-        stamps = np.where(known, stamps, stamps[known].min() if known.any() else stamps[0])
         if known.any():
+            stamps = np.where(known, stamps, stamps[known].min())
             candidates = np.where(stamps == np.maximum.reduceat(stamps, starts)[pair], rows, -1)
         values = ratings.values[rows]
         differ = np.minimum.reduceat(values, starts) < np.maximum.reduceat(values, starts)
         undecided = rows[differ[pair] & ~known]
-    return Duplicates(rows[rows != np.maximum.reduceat(candidates, starts)[pair]], undecided)
+    latest = np.ones(len(ratings), bool)
+    latest[rows] = False
+    latest[np.maximum.reduceat(candidates, starts)] = True
+    return Duplicates(latest, undecided)
 
 
 def _pairs(ratings: Ratings) -> NDArray[np.int64]:

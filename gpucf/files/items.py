@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import is_numeric, plain
-from gpucf.files.cells import read_ids
 from gpucf.files.columns import item_columns
+from gpucf.files.ids import read_ids
 from gpucf.files.item_rows import as_item
 from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Faults, Sheet

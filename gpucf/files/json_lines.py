@@ -43,7 +43,7 @@ def _read_uniform(data: bytes) -> Any:
         options = pyarrow.json.ParseOptions(schema, unexpected_field_behavior="error")
         table = pyarrow.json.read_json(pa.BufferReader(data), parse_options=options)
         table.validate(full=True)
-    except (ValueError, KeyError, RecursionError):
+    except (ValueError, KeyError, AttributeError, RecursionError):
         return None
     numbers = [column for column in table.columns if column.type == pa.float64()]
     rounded = any((pc.max(pc.abs(column)).as_py() or 0) >= 2**53 for column in numbers)

@@ -14,8 +14,14 @@ from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import SAMPLE_ROWS
 
 # In order of preference: a comma may be a decimal mark, and a bar or space part of a title.
-SEPARATORS = {"::": "'::'", "\t": "tabs", ";": "semicolons", ",": "commas", "|": "bars"}
-SEPARATORS[" "] = "spaces"
+SEPARATORS = {
+    "::": "'::'",
+    "\t": "tabs",
+    ";": "semicolons",
+    ",": "commas",
+    "|": "bars",
+    " ": "spaces",
+}
 
 _MAX_TITLE_ROWS = 30
 
@@ -50,7 +56,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     records = splits[separator]
     if not records:
         raise InvalidInput("is empty")
-    first, has_header = _first_row(records, given, options.wide)
+    first, has_header = _first_row(records, given, options.wide, separator == " ")
     body = records[first + has_header :]
     width = _usual_width(body or records[first:])
     if not has_header:
@@ -112,17 +118,23 @@ def _is_named(record: Record, given: set[str]) -> bool:
     return known > 1 and not any(map(is_number, record.cells))
 
 
-def _first_row(records: list[Record], given: set[str], wide: bool) -> tuple[int, bool]:
+def _first_row(
+    records: list[Record], given: set[str], wide: bool, spaced: bool
+) -> tuple[int, bool]:
     """Where the table starts, below any title, and whether it starts with a header."""
     width = _usual_width(records[len(records) // 2 :])
     top = records[:_MAX_TITLE_ROWS]
     if not wide:
+        full_rows = 0
         for at, record in enumerate(top):
             if _is_named(record, given) and 2 * len(record.cells) > width:
-                return at, True
-            if len(record.filled) >= max(width, 2) and is_number(record.cells[0]):
-                break
-    first = len(list(itertools.takewhile(_is_title, top)))
+                # A title such as "user item ratings" may stand above the real header.
+                return at + any(_is_named(below, given) for below in top[at + 1 : at + 2]), True
+            if len(record.filled) >= max(width, 2):
+                full_rows += 1
+                if full_rows > 1 or any(map(is_number, record.cells[:4])):
+                    break
+    first = len(list(itertools.takewhile(lambda record: _is_title(record, spaced), top)))
     if first == len(top):
         first = 0
     # A title of several cells shows by the fuller row of words below it.
@@ -133,12 +145,12 @@ def _first_row(records: list[Record], given: set[str], wide: bool) -> tuple[int,
     return first, wide or _is_header(records[first].cells, records[first + 1 :])
 
 
-def _is_title(record: Record) -> bool:
+def _is_title(record: Record, spaced: bool) -> bool:
     text = record.filled[0]
-    comment = text.startswith(("# ", "% ", "%%", "//")) or text in ("#", "%")
-    if comment and not any(map(is_number, record.cells[1:3])) and record.cells[0] != "#":
+    if record.cells[0].startswith(("# ", "% ")) or (record.cells[0] in ("#", "%") and spaced):
         return True
-    return len(record.filled) == 1 and not is_number(text)
+    is_corner = len(record.cells) == 2 and not record.cells[0]  # of a wide table with one item
+    return len(record.filled) == 1 and not is_number(text) and not is_corner
 
 
 def _is_header(cells: list[str], body: list[Record]) -> bool:

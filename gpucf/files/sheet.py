@@ -12,11 +12,22 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import Column, from_numpy, is_numeric, is_text, plain, to_mask
+from gpucf.files.arrays import (
+    Column,
+    from_numpy,
+    from_texts,
+    is_date,
+    is_numeric,
+    is_text,
+    plain,
+    to_mask,
+)
+from gpucf.files.names import BLANKS, is_number, mostly
 from gpucf.files.report import BadRow
 
 SAMPLE_ROWS = 200
 _SHOWN = 5
+_BLANKS = from_texts(BLANKS)
 
 Rows = NDArray[np.intp]
 
@@ -48,6 +59,21 @@ class Sheet:
         rows = [row for row in zip(*columns, strict=True) if any(row)]
         return [[row[at] for row in rows] for at in range(len(columns))]
 
+    def is_numeric(self, column: int) -> bool:
+        return mostly(is_number, self.samples[column])
+
+    def is_empty(self, column: int) -> bool:
+        cells = self.columns[column]
+        return bool(blanks(cells.slice(0, SAMPLE_ROWS)).all() and blanks(cells).all())
+
+    def is_unique(self, column: int) -> bool:
+        """Whether no filled cell repeats."""
+        cells, sample = plain(self.columns[column]), list(filter(None, self.samples[column]))
+        if len(set(sample)) < len(sample):
+            return False
+        filled = cells.take(from_numpy(np.flatnonzero(~blanks(cells))))
+        return len(pc.unique(filled)) == len(filled)
+
     def is_filler(self, rows: Rows) -> NDArray[np.bool_]:
         """Which of these rows of a text file are empty, or repeat the header."""
         if self.separator is None or not len(rows):
@@ -56,9 +82,9 @@ class Sheet:
         for at, column in enumerate(self.columns):
             cells = pc.utf8_trim(column.take(from_numpy(rows)), " \t\xa0\ufeff")
             name = self.header[at] if self.header else ""
-            sizes = pc.binary_length(cells)
-            empty &= ~to_mask(sizes.cast(pa.bool_()))
-            repeats &= to_mask(pc.match_like(cells, _like_literal(name)))
+            none, heading = from_texts(["", name])
+            empty &= to_mask(pc.equal(cells, none))
+            repeats &= to_mask(pc.equal(cells, heading))
         empty |= repeats
         return empty
 
@@ -93,7 +119,7 @@ class Faults:
         )
         if count and not skip:
             rest = "it" if count == 1 else f"all {count:,} bad rows"
-            advice = f" (--skip-bad-rows leaves out {rest})" if sheet.lines else ""
+            advice = f" (--skip-bad-rows skips {rest})" if sheet.lines else ""
             raise InvalidInput(first[0].message + advice)
         return keep, count, first
 
@@ -101,13 +127,17 @@ class Faults:
         return next(cause(row) for rows, cause in self._found if row in rows)
 
 
-def _like_literal(text: str) -> str:
-    return text.replace("\\", "\\\\").replace("%", "\\%").replace("_", "\\_")
+def blanks(column: Column) -> NDArray[np.bool_]:
+    column = plain(column)
+    blank = to_mask(pc.is_null(column, nan_is_null=True))
+    if is_text(column):
+        blank |= to_mask(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), _BLANKS))
+    return blank
 
 
 def _as_text(column: Column) -> Sequence[str]:
     column = plain(column)
-    if not (is_text(column) or is_numeric(column) or pa.types.is_temporal(column.type)):
+    if not (is_text(column) or is_numeric(column) or is_date(column)):
         return [str(column.type)] * len(column)
     cells: list[Any] = column.cast(pa.large_string()).to_pylist()
     return [(cell or "").strip() for cell in cells]

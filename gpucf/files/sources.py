@@ -18,10 +18,13 @@ from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Sheet
 from gpucf.files.tables import sheet_of
 
-MAX_EXPANSION = 200  # ratings shrink 3 to 20 times under gzip
+MAX_EXPANSION = 200
 _ALWAYS_UNPACKED = 64 << 20
 
+_JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*"[^"\n]+"\s*:', re.MULTILINE)
+_JSON_ARRAY = re.compile(rb'\s*\[\s*(\[|\{\s*")')
 _OTHER_FORMATS = {
+    b"%%MatrixMarket": "a Matrix Market file; pass what scipy.io.mmread makes of it",
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
@@ -42,12 +45,12 @@ def open_sheet(source: Any, options: ReadOptions) -> Sheet:
         if data.startswith(start):
             raise InvalidInput(f"is {what}")
     data = _as_utf8(data, options.encoding)
-    if re.match(rb'\s*\{\s*"', data):
+    if _JSON_ARRAY.match(data):
+        raise InvalidInput("is a JSON array; write JSON Lines, with one object on each line")
+    if _JSON_OBJECT.search(data, 0, 4096):
         from gpucf.files.json_lines import read_json_lines
 
         return read_json_lines(data)
-    if re.match(rb'\s*\[\s*(\[|\{\s*")', data):
-        raise InvalidInput("is a JSON array; write JSON Lines, with one object on each line")
     return read_delimited(data, options)
 
 

@@ -58,7 +58,7 @@ def _text(value: Any) -> str | None:
     if isinstance(value, Integral):
         return str(int(value)) if int(value).bit_length() < 10_000 else None
     if isinstance(value, Decimal | date) or type(value).__name__ == "UUID":
-        return str(value)
+        return str(value) if value == value else None  # NaT is a date
     return None
 
 

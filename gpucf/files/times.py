@@ -8,7 +8,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from gpucf.files.arrays import Column, is_numeric, is_text, plain, to_mask, to_numpy
+from gpucf.files.arrays import (
+    Column,
+    from_numpy,
+    is_date,
+    is_numeric,
+    is_text,
+    plain,
+    to_mask,
+    to_numpy,
+)
+from gpucf.files.sheet import blanks
 
 _DAYS = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
@@ -26,25 +36,21 @@ def read_times(column: Column) -> Times:
     """No row is known if the column has no single reading, as with only 01/02/2024."""
     column = plain(column)
     typed = _from_text(column) if is_text(column) else column
-    if typed is None or not (is_numeric(typed) or _is_date(typed)):
+    if typed is None or not (is_numeric(typed) or is_date(typed)):
         return Times(np.zeros(len(column), np.int64), np.zeros(len(column), bool))
     known = ~to_mask(pc.is_null(typed, nan_is_null=True))
-    if _is_date(typed):
+    if is_date(typed):
         typed = typed if pa.types.is_timestamp(typed.type) else typed.cast(pa.timestamp("s"))
         return Times(to_numpy(typed, np.int64).view(f"datetime64[{typed.type.unit}]"), known)
     return Times(to_numpy(typed, np.int64 if pa.types.is_integer(typed.type) else float), known)
-
-
-def _is_date(column: Column) -> bool:
-    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
 def _from_text(column: Column) -> Column | None:
     if (typed := _cast(column)) is not None:
         return typed
     column = pc.utf8_trim_whitespace(column)
-    filled = pc.binary_length(column).cast(pa.bool_())
-    column = pc.if_else(filled, column, pa.nulls(1, column.type)[0])
+    blank = from_numpy(blanks(column).view(np.uint8)).cast(pa.bool_())
+    column = pc.if_else(blank, pa.nulls(1, column.type)[0], column)
     column = pc.replace_substring_regex(column, " UTC$", "Z")
     return typed if (typed := _cast(column)) is not None else _spelled(column)
 
