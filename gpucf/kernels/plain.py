@@ -48,7 +48,7 @@ class TorchBackend:
     ) -> NeighbourSums:
         dtypes = (torch.float64, torch.float64, torch.int64)
         result = NeighbourSums(*(rows.new_zeros(len(rows), dtype=dtype) for dtype in dtypes))
-        distinct, slots = rows.unique(return_inverse=True)
+        distinct, slots = torch.unique(rows, return_inverse=True)
 
         def weigh(span: slice, budget: int) -> None:
             dots = self._dots(product, distinct[span], budget)
@@ -101,7 +101,7 @@ class TorchBackend:
     def _dots(self, product: Product, rows: Tensor, budget: int) -> Tensor:
         """Float64 [rows, columns]: those left rows, made dense, times the right rows they use."""
         slots, inner, values = weighted_entries(product, product.left.take(rows))
-        used, inner = inner.unique(return_inverse=True)
+        used, inner = torch.unique(inner, return_inverse=True)
         width = product.right.width
         dots = values.new_zeros((width, len(rows)))
         for span in spans(product.right.take(used).counts() * ENTRY_BYTES + len(rows) * 8, budget):

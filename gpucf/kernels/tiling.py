@@ -60,4 +60,6 @@ def row_blocks(matrix: Sparse, rows: Tensor, budget: int) -> Iterator[tuple[slic
 def free_bytes(device: torch.device) -> int:
     """What a GPU can still hand out, counting the blocks that torch keeps for reuse."""
     unclaimed, _ = torch.cuda.mem_get_info(device)
-    return unclaimed + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    stats = torch.cuda.memory_stats_as_nested_dict(device)
+    spare = stats["reserved_bytes"]["all"]["current"] - stats["allocated_bytes"]["all"]["current"]
+    return unclaimed + int(spare)

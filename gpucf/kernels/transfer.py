@@ -38,4 +38,4 @@ def to_host(tensor: Tensor) -> NDArray[Any]:
 
 
 def _pieces(tensor: Tensor) -> tuple[Tensor, ...]:
-    return tensor.view(-1).split(STAGE_BYTES // tensor.itemsize)
+    return torch.split(tensor.view(-1), STAGE_BYTES // tensor.itemsize)

@@ -40,6 +40,7 @@ def varied(choice, seed):
 
 
 def test_lists_positive_similarities_only(backend):
+    backend.warm_up()
     found = top_k(backend, FILM_COSINES, torch.arange(3), selection(3, 2))
     assert found.columns.tolist() == [[1, -1], [0, -1], [-1, -1]]
     assert_allclose(array(found.scores), [[0.872738, 0], [0.872738, 0], [0, 0]], atol=1e-6)

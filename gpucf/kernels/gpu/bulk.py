@@ -8,7 +8,7 @@ from torch import Tensor
 
 from gpucf.kernels.gpu.head import Head, part_pairs
 from gpucf.kernels.gpu.largest import largest
-from gpucf.kernels.gpu.plan import dense_row_bytes, make_plan
+from gpucf.kernels.gpu.plan import LONG_ROW, dense_row_bytes, make_plan
 from gpucf.kernels.gpu.ranker import Ranker, ranking_bytes
 from gpucf.kernels.gpu.scatter import Tile, add_products, dense_tile, exclude, hashed_tile
 from gpucf.kernels.gpu.survey import scaled_right, survey
@@ -34,9 +34,8 @@ class BulkRun:
 
         right = scaled_right(product.right, found.column_scales, budget)
         self._head = Head(right, plan.head, found, budget // 2) if len(plan.head) else None
-        self._tail = replace(
-            right, ends=right.ends.index_put((plan.head,), right.starts[plan.head])
-        )
+        in_head = torch.zeros_like(right.starts, dtype=torch.bool).index_fill_(0, plan.head, True)
+        self._tail = _blanked(right, in_head)
         depth = len(plan.head) * len(part_pairs(found))
         self._dense_row_bytes = dense_row_bytes(right.width, selection.k, depth, plan.mirrored)
 
@@ -93,17 +92,34 @@ class BulkRun:
     def _tile(
         self, rows: Tensor, tail: Sparse, table_cells: int = 0, first_column: int = 0
     ) -> Tile:
-        slots, inner, values = weighted_entries(self._product, self._product.left.take(rows))
+        left = self._product.left.take(rows)
+        slots, inner, values = weighted_entries(self._product, left)
         values = (values * self._row_scales[rows][slots]).float()
         if table_cells:
             tile = hashed_tile(rows, table_cells)
         elif self._head is None:
-            tile = dense_tile(rows, tail.width - first_column, torch.float32)
+            tile = dense_tile(rows, tail.width, torch.float32, first_column)
         else:
-            tile = Tile(rows, self._head.dots(len(rows), slots, inner, values, first_column))
-        tile = replace(tile, first_column=first_column)
-        add_products(tile, slots, values, tail.take(inner))
+            dots = self._head.dots(len(rows), slots, inner, values, first_column)
+            tile = Tile(rows, dots, first_column=first_column)
+
+        is_long = left.counts() > LONG_ROW
+        long_slots = is_long.nonzero().flatten()
+        right = tail.take(inner)
+        if len(long_slots):
+            exact = dense_tile(rows[long_slots], tail.width, torch.float64, first_column)
+            exact_slots = (is_long.cumsum(0) - 1)[slots]
+            add_products(exact, exact_slots, values, _blanked(right, ~is_long[slots]))
+            tile.dots[long_slots] += exact.dots.float()
+            right = _blanked(right, is_long[slots])
+        add_products(tile, slots, values, right)
         return tile
 
     def _costs(self, rows: Tensor, row_bytes: int) -> Tensor:
-        return self._product.left.take(rows).counts() * ENTRY_BYTES + row_bytes
+        counts = self._product.left.take(rows).counts()
+        return counts * 2 * ENTRY_BYTES + (counts > LONG_ROW) * 16 * self._tail.width + row_bytes
+
+
+def _blanked(matrix: Sparse, rows: Tensor) -> Sparse:
+    """The matrix with the rows of that mask left empty."""
+    return replace(matrix, ends=matrix.starts.where(rows, matrix.ends))

@@ -1,13 +1,13 @@
 """The k largest keys of each row."""
 
-import torch
 import triton
 import triton.language as tl
 from torch import Tensor
 
 from gpucf.kernels.gpu.launch import kernel
 
-SHORT_ROW = 256  # torch is quick enough up to here
+SHORT_ROW = 256
+FEW_KEYS = 1 << 18  # torch is quick enough for this many, in short rows
 SMALL_BLOCK = 1024
 LARGE_BLOCK = 4096
 
@@ -19,7 +19,8 @@ def largest(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
     position means nothing.
     """
     height, count = keys.shape
-    if count <= max(k, SHORT_ROW) or k > LARGE_BLOCK // 4:
+    few = count <= SHORT_ROW and keys.numel() <= FEW_KEYS
+    if few or count <= k or k > LARGE_BLOCK // 4:
         kept, places = keys.topk(min(k, count), sorted=False)
         return kept, places
     block, warps = (SMALL_BLOCK, 4) if count <= SMALL_BLOCK else (LARGE_BLOCK, 8)

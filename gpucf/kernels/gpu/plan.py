@@ -19,6 +19,9 @@ SLAB_PS = 1.0  # revisiting one cell for a further slab of the head
 MIRROR_SHARE = 0.65  # the cost of a mirrored run against a full one
 
 LARGEST_TILE_BYTES = 8 << 30  # larger tiles gain nothing, and this keeps them under 2^31 cells
+# Ratings repeat, so float32's rounding errors lean one way instead of cancelling. Rows with more
+# entries than this add their sparse products in float64, which hash tables do not hold.
+LONG_ROW = 512
 SMALLEST_TABLE = 256
 FEWEST_STRIPS = 8  # a mirrored run computes (strips + 1) / (2 * strips) of the cells
 STRIP_ROWS_PER_K = 32  # merging thinner strips into the lists costs more than mirroring saves
@@ -46,7 +49,7 @@ def make_plan(
     tile_bytes = min(budget - 2 * depth * width, LARGEST_TILE_BYTES)
     no_tables = torch.zeros_like(rows)
 
-    cells, mixed_ps = _best_tables(survey.row_products[rows], rows, width, selection)
+    cells, mixed_ps = _best_tables(product, rows, selection, survey)
     plans = [
         (mixed_ps, Plan(head[:0], cells, False, min(budget, LARGEST_TILE_BYTES))),
         (dense_ps, Plan(head, no_tables, False, tile_bytes)),
@@ -77,15 +80,18 @@ def _best_head(survey: Survey, height: int, width: int, budget: int) -> tuple[Te
 
 
 def _best_tables(
-    products: Tensor, rows: Tensor, width: int, selection: Selection
+    product: Product, rows: Tensor, selection: Selection, survey: Survey
 ) -> tuple[Tensor, float]:
     """Without a head: a hash table for each row that is cheaper that way, and the total cost."""
-    dense_ps = products.double() * ATOMIC_PS + width * CELL_PS
+    products = survey.row_products[rows]
+    dense_ps = products.double() * ATOMIC_PS + product.right.width * CELL_PS
     if selection.least:  # untouched columns take part
         return torch.zeros_like(products), float(dense_ps.sum())
     if selection.excluded is not None:
         products = products + selection.excluded.take(rows).counts()
     products = products.clamp(min=SMALLEST_TABLE // 2).double()
-    hashed_ps = products * HASHED_PS
+    hashed_ps = (products * HASHED_PS).where(
+        product.left.take(rows).counts() <= LONG_ROW, torch.inf
+    )
     cells = 1 << (2 * products - 1).frexp().exponent.long()  # at most half full
     return cells.where(hashed_ps < dense_ps, 0), float(hashed_ps.minimum(dense_ps).sum())

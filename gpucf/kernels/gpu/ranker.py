@@ -56,7 +56,9 @@ class Ranker:
         allowed = selection.allowed
         self._ranks = order.contiguous() if allowed is None else order.where(allowed, -1)
         self._columns_by_rank = torch.empty_like(self._ranks)
-        self._columns_by_rank[order] = torch.arange(len(order), out=order.new_empty(len(order)))
+        self._columns_by_rank[order] = torch.arange(
+            len(order), dtype=order.dtype, device=order.device
+        )
         self._selection = selection
         self._symmetric = product.symmetric
 

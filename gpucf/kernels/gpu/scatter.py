@@ -11,6 +11,7 @@ from gpucf.kernels.gpu.launch import kernel
 from gpucf.kernels.operands import Sparse
 
 BLOCK = 512  # products per program
+LAUNCH = 1 << 28  # products per launch, which bounds the index of their blocks
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,9 @@ class Tile:
     first_column: int = 0
 
 
-def dense_tile(rows: Tensor, width: int, dtype: torch.dtype) -> Tile:
-    return Tile(rows, rows.new_zeros((len(rows), width), dtype=dtype))
+def dense_tile(rows: Tensor, width: int, dtype: torch.dtype, first_column: int = 0) -> Tile:
+    dots = rows.new_zeros((len(rows), width - first_column), dtype=dtype)
+    return Tile(rows, dots, first_column=first_column)
 
 
 def hashed_tile(rows: Tensor, cells: int) -> Tile:
@@ -45,34 +47,36 @@ def add_products(tile: Tile, slots: Tensor, weights: Tensor, right: Sparse) -> N
     """
     ends = right.counts().cumsum(0)
     total = int(ends[-1]) if len(ends) else 0
-    if not total:
-        return
-    block_starts = torch.arange(0, total + BLOCK, BLOCK, device=ends.device).clamp_(max=total - 1)
     offsets = torch.full_like(ends, right.offset, dtype=torch.float64)
     if right.row_offsets is not None:
         offsets += right.row_offsets
-    _add_products[(triton.cdiv(total, BLOCK),)](
-        tile.dots,
-        tile.table,
-        tile.dots.stride(0),
-        tile.first_column,
-        tile.dots.shape[1] / right.width,
-        total,
-        torch.searchsorted(ends, block_starts, right=True),
-        ends,
-        right.ends - ends,
-        slots,
-        weights.to(tile.dots.dtype),
-        offsets,
-        right.columns.contiguous(),
-        right.values.contiguous(),
-        offsets if right.column_offsets is None else right.column_offsets.contiguous(),
-        int(right.column_offsets is not None),
-        int(right.binary),
-        EXACT=tile.dots.dtype == torch.float64,
-        HASHED=tile.table is not None,
-        BLOCK=BLOCK,
-    )
+    shifts, weights = right.ends - ends, weights.to(tile.dots.dtype)
+    for start in range(0, total, LAUNCH):
+        stop = min(start + LAUNCH, total)
+        block_starts = torch.arange(start, stop + BLOCK, BLOCK, device=ends.device)
+        _add_products[(triton.cdiv(stop - start, BLOCK),)](
+            tile.dots,
+            tile.table,
+            tile.dots.stride(0),
+            tile.first_column,
+            tile.dots.shape[1] / right.width,
+            start,
+            stop,
+            torch.searchsorted(ends, block_starts.clamp_(max=stop - 1), right=True),
+            ends,
+            shifts,
+            slots,
+            weights,
+            offsets,
+            right.columns.contiguous(),
+            right.values.contiguous(),
+            offsets if right.column_offsets is None else right.column_offsets.contiguous(),
+            int(right.column_offsets is not None),
+            int(right.binary),
+            EXACT=tile.dots.dtype == torch.float64,
+            HASHED=tile.table is not None,
+            BLOCK=BLOCK,
+        )
 
 
 def exclude(tile: Tile, excluded: Sparse | None) -> None:
@@ -89,7 +93,8 @@ def _add_products(
     stride: tl.int64,
     first_column,
     cells_per_column,
-    total: tl.int64,
+    start: tl.int64,
+    stop: tl.int64,
     block_entries,
     ends,
     shifts,
@@ -107,9 +112,9 @@ def _add_products(
 ):
     # Products are numbered end to end, so programs get equal work however skewed the rows are.
     block = tl.program_id(0).to(tl.int64)
-    product = block * BLOCK + tl.arange(0, BLOCK)
-    live = product < total
-    product = tl.minimum(product, total - 1)
+    product = start + block * BLOCK + tl.arange(0, BLOCK)
+    live = product < stop
+    product = tl.minimum(product, stop - 1)
 
     first = tl.load(block_entries + block)
     choices = tl.load(block_entries + block + 1) - first + 1
