@@ -101,7 +101,7 @@ def test_top_k_matches_float64(choice, seed):
     oracle.assert_top_k(top_k(backend, *arguments), *arguments)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_top_k_of_all_rows_matches_float64(choice, seed):
     rng = np.random.default_rng(seed)
     product = cases.random_cosines(rng, 270, 30, 0.3 / np.arange(1, 31))

@@ -14,7 +14,7 @@ from gpucf.kernels.operands import Sparse
 from gpucf.kernels.tiling import row_blocks
 
 ALIGNMENT = 64  # cuBLAS is fastest when sizes are multiples of this
-# Tensor cores round their running sum towards zero, which adds up to 1e-5 over some 2,000 terms.
+# Tensor cores round their running sum towards zero, which could reach 1e-5 over some 2,000 terms.
 # So the dimensions go in slabs, and the small products go first in each.
 SLAB = 1024
 MOST_SLABS = 8 if torch.__version__ >= "2.10" else 1  # earlier, addmm cannot add into float32

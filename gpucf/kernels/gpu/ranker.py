@@ -95,7 +95,10 @@ class Ranker:
         count = groups if chosen is None else chosen.shape[1] * size
         keys = tile.rows.new_empty((height, count))
         transposed = tile.dots.stride(1) != 1
-        rows, outputs = (64, 16) if transposed and chosen is None else (4, 256)
+        if tile.table is not None:
+            rows, outputs = 1, 256
+        else:  # a program's rows share what it loads about the columns
+            rows, outputs = (64, 16) if transposed and chosen is None else (4, 256)
         _make_keys[(triton.cdiv(height, rows) * triton.cdiv(count, outputs),)](
             keys,
             height,
