@@ -105,7 +105,9 @@ def _parse(body: memoryview, delimiter: str, quoted: bool, width: int) -> tuple[
         return pyarrow.csv.read_csv(
             pa.BufferReader(pa.py_buffer(body)),
             pyarrow.csv.ReadOptions(
-                column_names=names, use_threads=not careful, block_size=MAX_LINE_BYTES
+                column_names=names,
+                use_threads=not careful and len(body) > MAX_LINE_BYTES,
+                block_size=MAX_LINE_BYTES,
             ),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter,

@@ -69,7 +69,7 @@ class Sheet:
     def is_unique(self, column: int) -> bool:
         """Whether no filled cell repeats."""
         cells, sample = plain(self.columns[column]), list(filter(None, self.samples[column]))
-        if len(set(sample)) < len(sample):
+        if len(set(sample)) < len(sample) or pa.types.is_nested(cells.type):
             return False
         filled = cells.take(from_numpy(np.flatnonzero(~blanks(cells))))
         return len(pc.unique(filled)) == len(filled)

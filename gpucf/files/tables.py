@@ -80,7 +80,7 @@ def _from_pandas(frame: Any, wide: bool) -> tuple[list[str], list[Column]]:
     # An index holds ids after groupby, pivot or set_index, and otherwise only numbers the rows.
     meaningful = any(name is not None for name in index.names) or index.dtype.kind not in "iu"
     named = named_roles(names, RATING_ROLES)
-    has_users = "user" in named or (wide and bool(series) and series[0].dtype.kind == "O")
+    has_users = "user" in named or (wide and bool(series) and series[0].dtype.kind in "OU")
     if (not has_users) if wide else (meaningful and not (has_users and "item" in named)):
         names = [str(name or "") for name in index.names] + names
         series = [index.get_level_values(at) for at in range(index.nlevels)] + series

@@ -57,6 +57,7 @@ def test_columns_are_found(rows, text, columns):
         ("1::Up::Fun\n2::Go::Sad", None, "--columns"),
         ("".join(f"{user}::F::1::10::48067\n" for user in range(30)), None, "--columns"),
         ("ann\nbob\n", None, "--columns"),
+        ('{"a": ["x"], "b": 1}', None, "user id must be text"),
         ("0 1 2 3\n1 4 5\n2 1 2 3 4 5\n3 7\n4 1 2\n", None, "one user and one item to a line"),
         ("user,item,price\n1,2,3", None, "--columns user=1,item=2,rating=3"),
         ("user,item,rating,Rating\n1,2,3,4", None, "could be the rating"),
