@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 MIN_SIMILARITY = 1e-6  # anything nearer to zero is rounding residue
-TIE_TOLERANCE = 1e-9  # similarities this close to the k-th count as tied with it
+TIE_TOLERANCE = 1e-6  # similarities this close to the k-th count as tied with it
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class Product:
     row_lengths: Tensor | None = None  # float64 [rows]: the weighted length of each left row
     column_lengths: Tensor | None = None  # float64 [columns]: any values that are not negative
     shrink: float = 0.0
-    # `right` reads as the transpose of `left`, whose columns then ascend too.
+    # `right` stores the same entries as `left`, transposed, and the columns of both ascend.
     # A row is never its own neighbour.
     symmetric: bool = False
 
