@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _DEFAULTS = ReadOptions()
 
 
-def as_ratings(source: Any) -> Ratings:
+def as_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> Ratings:
     """From Ratings, a path, a table, a SciPy sparse matrix, a 2-D array of rows, or rows."""
     if isinstance(source, Ratings):
         return source
@@ -32,7 +32,7 @@ def as_ratings(source: Any) -> Ratings:
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(source):
         return _from_sparse(source)
     if _is_path(source) or _is_table(source):
-        return read_ratings(source).ratings
+        return read_ratings(source, options).ratings
     return Ratings.from_rows(source)
 
 

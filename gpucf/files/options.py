@@ -25,6 +25,7 @@ class ReadOptions:
     skip_bad_rows: bool = False
     separator: str | None = None
     decimal: str | None = None
+    keep_duplicates: bool = False  # for amounts that add up
 
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):

@@ -38,7 +38,9 @@ def ratings_of(sheet: Sheet, options: ReadOptions) -> RatingsFile:
     if not keep.all():
         ratings = ratings.take(keep)
     times = _times(sheet, roles.get("timestamp"), keep)
-    latest, undecided = find_duplicates(ratings, times)
+    latest, undecided = None, np.empty(0, np.intp)
+    if not options.keep_duplicates:
+        latest, undecided = find_duplicates(ratings, times)
     if len(undecided):
         raise _no_order(sheet, int(np.flatnonzero(keep)[undecided.min()]), roles)
     rows_read = len(ratings)

@@ -16,7 +16,7 @@ class BadRow(NamedTuple):
 
 @dataclass(frozen=True)
 class RatingsFile:
-    """`ratings` keeps the source's order and holds each pair once.
+    """`ratings` keeps the source's order and holds each pair once, unless asked otherwise.
 
     `timestamps` is aligned with it: int64, float64 or datetime64, or None unless every rating
     has one. `columns` maps each role found (user, item, rating, timestamp) to where it was.

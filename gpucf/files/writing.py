@@ -2,12 +2,8 @@
 
 import gzip
 import json
-import os
-import shutil
-import sys
-import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,6 +14,7 @@ import pyarrow.csv
 
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import Column, from_texts, is_numeric, is_text, plain
+from gpucf.files.output import opened
 
 _SUFFIXES = {
     "": "csv",
@@ -47,44 +44,12 @@ def write_batches(batches: Iterable[Any], destination: str, format: str | None) 
             rows += len(batch)
             yield batch
 
-    try:
-        with _opened(destination) as file, ExitStack() as stack:
-            sink: Any = file
-            if name.endswith(".gz"):
-                sink = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
-            _WRITERS[format](counting(), sink)
-    except OSError as error:
-        # A closed pipe is no fault, and an error with no number came from the batches.
-        if isinstance(error, BrokenPipeError) or error.errno is None:
-            raise
-        raise InvalidInput(f"cannot write {destination!r}: {error.strerror}") from None
+    with opened(destination) as file, ExitStack() as stack:
+        sink: Any = file
+        if name.endswith(".gz"):
+            sink = stack.enter_context(gzip.GzipFile("", "wb", 3, file, mtime=0))
+        _WRITERS[format](counting(), sink)
     return rows
-
-
-@contextmanager
-def _opened(destination: str) -> Iterator[IO[bytes]]:
-    """A file takes its name only once it is whole. Pipes and devices are written in place."""
-    path = Path(destination)
-    if destination in ("-", "/dev/stdout"):
-        sys.stdout.flush()
-        yield sys.stdout.buffer
-        sys.stdout.buffer.flush()
-    elif path.exists() and not path.is_file():
-        with path.open("wb") as file:
-            yield file
-    else:
-        path = path.resolve()  # write through a link
-        partial = path.with_name(f".gpucf-{uuid.uuid4().hex}.partial")
-        try:
-            with partial.open("xb") as file:
-                if path.exists():
-                    shutil.copymode(path, partial)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def _write_parquet(batches: Iterator[Any], sink: IO[bytes]) -> None:
