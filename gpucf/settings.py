@@ -103,12 +103,12 @@ class Settings(Checked):
 SettingsSource = Settings | Mapping[str, Any] | str | Path | None
 
 
-def changes_in(source: SettingsSource, overrides: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    """The changes that a settings object, mapping or file asks for, then the keywords."""
+def merge(current: Settings, source: SettingsSource, changes: Mapping[str, Any]) -> Settings:
+    """Apply a settings object, mapping or file, and then `changes`."""
     if isinstance(source, str | Path):
         source = Settings.load(source)
     if isinstance(source, Settings):
         source = source.chosen()
     if source is not None and not isinstance(source, Mapping):
         raise InvalidInput(f"settings must be a mapping or a file, not {type(source).__name__}")
-    return [source or {}, overrides]
+    return current.updated(source or {}).updated(changes)

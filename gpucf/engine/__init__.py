@@ -1,0 +1,1 @@
+"""The matrix and the maths on it. Knows ids, and no Redis."""

@@ -1,0 +1,106 @@
+"""Turn a query into its result."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpucf.engine.explanation import explain_prediction, explain_score
+from gpucf.engine.lists import Lists, allowed, at_most, rankings
+from gpucf.engine.model import Model
+from gpucf.engine.prediction import predict
+from gpucf.engine.recommendation import Audience, recommend, recommend_for
+from gpucf.engine.similarity import similar, similar_pairs, similarity
+from gpucf.kernels.transfer import to_host
+from gpucf.queries import (
+    SIDES,
+    CachedKind,
+    ExplainQuery,
+    HistoryQuery,
+    ListQuery,
+    Page,
+    PairsQuery,
+    PredictQuery,
+    Query,
+    SimilarityQuery,
+)
+from gpucf.results import Ranking, RankingTable
+
+
+def answer(model: Model, query: Query) -> object:
+    match query:
+        case ListQuery():
+            lists = answer_lists(model, query)
+            return lists[0] if query.single else lists
+        case PredictQuery():
+            predictions = predict(model, query.users, query.items)
+            return predictions[0] if query.single else predictions
+        case HistoryQuery():
+            audience, mask = Audience.of_history(model, query), allowed(model, "item", query)
+            found = recommend_for(model, audience, query.depth, mask, query.include_seen)
+            return rankings(model, "item", found, query.offset)[0]
+        case SimilarityQuery():
+            return similarity(model, query.side, query.a, query.b)
+        case PairsQuery():
+            mask = allowed(model, query.side, Page())
+            return similar_pairs(model, query.side, query.n, mask, query.least)
+        case ExplainQuery():
+            explain = explain_score if query.about == "score" else explain_prediction
+            return explain(model, query.user, query.item)
+
+
+def answer_lists(model: Model, query: ListQuery, hide: bool = True) -> list[Ranking]:
+    """One ranking per id. Lists for the cache keep hidden items, which its readers leave out."""
+    owner, target = SIDES[query.kind]
+    find = model.matrix.find if query.kind == "recommend" else model.matrix.require
+    lists = _lists(model, query, find(owner, query.ids), hide)
+    return rankings(model, target, lists, query.offset)
+
+
+def answer_all(
+    model: Model, kind: CachedKind, n: int, rows: Tensor | None = None, hide: bool = True
+) -> RankingTable:
+    """The lists of those positions, or of every id."""
+    query = ListQuery.of(kind=kind, ids=(), n=n)
+    owner, target = SIDES[kind]
+    if rows is None:
+        rows = model.matrix.live(owner).nonzero().flatten()
+    columns, scores, personal = _lists(model, query, rows, hide)
+    if columns.shape[1] < query.n:
+        missing = (0, query.n - columns.shape[1])
+        columns = torch.nn.functional.pad(columns, missing, value=-1)
+        scores = torch.nn.functional.pad(scores, missing)
+    live = model.matrix.live(target)
+    if not live.all():  # deleted ids are no targets
+        numbers = torch.nn.functional.pad(live.cumsum(0, dtype=torch.int32), (1, 0)) - 1
+        for block in columns.split(1 << 14):
+            block.copy_(numbers.index_select(0, block.flatten() + 1).view_as(block))
+    return RankingTable(
+        np.array(model.matrix.ids[owner].at(rows), object),
+        np.array(model.matrix.ids[target].at(live.nonzero().flatten()), object),
+        *map(to_host, (columns, scores, personal)),
+    )
+
+
+def _lists(model: Model, query: ListQuery, rows: Tensor, hide: bool) -> Lists:
+    if query.kind in ("user_ratings", "item_ratings"):
+        return _ratings(model, query, rows)
+    target = SIDES[query.kind][1]
+    mask = allowed(model, target, query, hide)
+    if query.kind == "recommend":
+        return recommend(model, rows, query.depth, mask, query.include_seen)
+    return similar(model, target, rows, query.depth, mask, query.least)
+
+
+def _ratings(model: Model, query: ListQuery, rows: Tensor) -> Lists:
+    """Each row's own entries, highest first."""
+    owner, target = SIDES[query.kind]
+    rated = model.matrix.rows(owner).take(rows)
+    owners, columns, values = rated.entries()
+    order = model.matrix.ids[target].tie_order()[columns].argsort()
+    for key in (-values, owners):
+        order = order[key[order].argsort(stable=True)]
+    counts = rated.counts()
+    ranks = torch.arange(at_most(query.depth, len(order)), device=rows.device)
+    listed = ranks < counts[:, None]
+    picked = order[((counts.cumsum(0) - counts)[:, None] + ranks) * listed]
+    return Lists(columns[picked].where(listed, -1), values[picked] * listed, listed.sum(1))

@@ -1,0 +1,124 @@
+"""What a user should see next."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpucf.engine.ids import UNKNOWN
+from gpucf.engine.lists import Lists, among_live, at_most, tiled
+from gpucf.engine.model import Model
+from gpucf.engine.popularity import top_up
+from gpucf.kernels.operands import Product, Selection, Sparse, TopK
+from gpucf.queries import HistoryQuery
+
+
+class Audience(NamedTuple):
+    """Those to recommend for: their raw ratings, and their positions if they are stored users."""
+
+    ratings: Sparse
+    users: Tensor | None = None
+
+    @classmethod
+    def of_users(cls, model: Model, users: Tensor) -> "Audience":
+        return cls(model.matrix.rows("user").take(users), users)
+
+    @classmethod
+    def of_history(cls, model: Model, query: HistoryQuery) -> "Audience":
+        items = model.matrix.find("item", query.items)
+        liked = model.fit.scale[1] if model.fit.feedback == "explicit" else 1.0
+        ratings = [liked if rating is None else rating for rating in query.ratings]
+        values = torch.tensor(ratings, dtype=torch.float32, device=items.device)
+        columns, values = items[items != UNKNOWN].int(), values[items != UNKNOWN]
+        width = model.matrix.ids["item"].capacity
+        return cls(model.backend.from_entries(torch.zeros_like(columns), columns, values, 1, width))
+
+
+def recommend(
+    model: Model, users: Tensor, n: int, allowed: Tensor | None, include_seen: bool = False
+) -> Lists:
+    """Lists for users' positions. UNKNOWN ones get popular items."""
+    known = users != UNKNOWN
+    if not known.all():
+        nobody = Audience.of_history(model, HistoryQuery(items=(), ratings=()))
+        popular = recommend_for(model, nobody, n, allowed)
+        lists = Lists(*(part.repeat_interleave(len(users), 0) for part in popular))
+        personal = recommend(model, users[known], n, allowed, include_seen)
+        for whole, part in zip(lists, personal, strict=True):
+            whole[known] = part
+        return lists
+
+    def rank(tile: Tensor) -> Lists:
+        return recommend_for(model, Audience.of_users(model, tile), n, allowed, include_seen)
+
+    neighbours = at_most(model.settings.recommend.k, model.matrix.ids["user"].capacity)
+    return tiled(model, users, neighbours + at_most(n, model.matrix.ids["item"].capacity), rank)
+
+
+def recommend_for(
+    model: Model, audience: Audience, n: int, allowed: Tensor | None, include_seen: bool = False
+) -> Lists:
+    return rank_scores(model, scores(model, audience), audience, n, allowed, include_seen)
+
+
+def rank_scores(
+    model: Model,
+    product: Product,
+    audience: Audience,
+    n: int,
+    allowed: Tensor | None,
+    include_seen: bool = False,
+) -> Lists:
+    """The n best items with a positive score, then popular ones."""
+    if model.settings.recommend.method != "user":
+        allowed = among_live(model, "item", allowed)  # the table may be older than a deletion
+    selection = Selection(
+        at_most(n, product.right.width),
+        model.matrix.ids["item"].tie_order(),
+        floor=0.0,
+        allowed=allowed,
+        excluded=None if include_seen else audience.ratings,
+    )
+    lists = Lists.of(model.backend.top_k(product, _all_rows(product.left), selection))
+    top_up(model, lists, product, selection)
+    return lists
+
+
+def scores(model: Model, audience: Audience) -> Product:
+    """[audience, items]: neighbours times their likings, or likings times the item table."""
+    if model.settings.recommend.method == "user":
+        return neighbour_scores(model, neighbours(model, audience))
+    return Product(_weights(model, audience.ratings), model.item_table())
+
+
+def neighbours(model: Model, audience: Audience) -> TopK:
+    settings = model.settings.recommend
+    cosines = model.vectors.cosines("user", settings, "liking", settings.norm_power)
+    rows = audience.users
+    if rows is None:
+        left = model.vectors.read(audience.ratings, settings.centre or "liking")
+        lengths = model.vectors.lengths(left, cosines.inner_weights)
+        cosines = replace(cosines, left=left, row_lengths=lengths, symmetric=False)
+        rows = _all_rows(left)
+    k = at_most(settings.k, cosines.right.width)
+    return model.backend.top_k(cosines, rows, Selection(k, model.matrix.ids["user"].tie_order()))
+
+
+def neighbour_scores(model: Model, nearest: TopK) -> Product:
+    count, k = nearest.columns.shape
+    by_user = model.matrix.rows("user")
+    starts = torch.arange(count, device=by_user.device) * k
+    ends = starts + (nearest.columns >= 0).sum(1)
+    weights = nearest.scores.flatten() ** model.settings.recommend.power
+    left = Sparse(starts, ends, nearest.columns.flatten(), weights, by_user.height)
+    return Product(left, _weights(model, by_user))
+
+
+def _weights(model: Model, ratings: Sparse) -> Sparse:
+    by_liking = model.settings.recommend.weight == "liking"
+    return model.vectors.read(ratings, "liking" if by_liking else "none")
+
+
+def _all_rows(matrix: Sparse) -> Tensor:
+    return torch.arange(matrix.height, device=matrix.device)

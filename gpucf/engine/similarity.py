@@ -1,0 +1,73 @@
+"""Who is like this user, and what is like this item."""
+
+import torch
+from torch import Tensor
+
+from gpucf.engine.lists import Lists, among_live, at_most, tiled, tiles
+from gpucf.engine.model import Model
+from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection
+from gpucf.queries import Side
+from gpucf.results import Pair, Similarity
+
+
+def _cosines(model: Model, side: Side) -> Product:
+    settings = model.settings.similar_users if side == "user" else model.settings.similar_items
+    if settings.centre is None and model.fit.feedback == "implicit":
+        return model.vectors.cosines(side, settings, "binary")
+    return model.vectors.cosines(side, settings, "mean" if side == "user" else "none")
+
+
+def similar(
+    model: Model, side: Side, rows: Tensor, n: int, allowed: Tensor | None, least: bool = False
+) -> Lists:
+    cosines = _cosines(model, side)
+    selection = Selection(
+        at_most(n, cosines.right.width),
+        model.matrix.ids[side].tie_order(),
+        least=least,
+        allowed=among_live(model, side, allowed) if least else allowed,
+    )
+
+    def rank(tile: Tensor) -> Lists:
+        top = model.backend.top_k(cosines, tile, selection)
+        top.scores.clamp_(-1, 1)
+        return Lists.of(top)
+
+    return tiled(model, rows, selection.k, rank)
+
+
+def similarity(model: Model, side: Side, a: str, b: str) -> Similarity:
+    pair = model.matrix.require(side, [a, b])
+    cosines = _cosines(model, side)
+    assert cosines.row_lengths is not None
+    (_, columns_a, values_a), (_, columns_b, values_b) = (
+        cosines.left.take(row).entries() for row in pair.split(1)
+    )
+    in_b, in_a = torch.isin(columns_a, columns_b), torch.isin(columns_b, columns_a)
+    terms = values_a[in_b] * values_b[in_a]
+    if cosines.inner_weights is not None:
+        terms *= cosines.inner_weights[columns_a[in_b]]
+    lengths = float(cosines.row_lengths[pair].prod())
+    cosine = float(terms.sum()) / (lengths + cosines.shrink) if lengths else 0.0
+    cosine = max(-1.0, min(cosine, 1.0)) if abs(cosine) > MIN_SIMILARITY else 0.0
+    return Similarity(cosine, len(terms))
+
+
+def similar_pairs(
+    model: Model, side: Side, n: int, allowed: Tensor | None, least: bool
+) -> list[Pair]:
+    """Each of the n best pairs is among the n best of its first member."""
+    ids = model.matrix.ids[side]
+    order = ids.tie_order()
+    rows = among_live(model, side, allowed).nonzero().flatten()
+    best: list[Pair] = []
+    sign = 1 if least else -1
+    for tile in tiles(model, rows, at_most(n, len(rows)) * 4):
+        columns, scores, _ = similar(model, side, tile, n, allowed, least)
+        at, rank = ((columns >= 0) & (order[tile, None] < order[columns])).nonzero(as_tuple=True)
+        first, second, scores = tile[at], columns[at, rank], scores[at, rank]
+        by_id = order[first].argsort(stable=True)
+        kept = by_id[(sign * scores[by_id]).argsort(stable=True)[:n]]
+        best += map(Pair, ids.at(first[kept]), ids.at(second[kept]), scores[kept].tolist())
+        best = sorted(best, key=lambda pair: (sign * pair.score, pair.a, pair.b))[:n]
+    return best

@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+
+from gpucf import Recommender
+from gpucf.feedback import infer
+
+RNG = np.random.default_rng(0)
+STARS = RNG.choice([1, 2, 3, 4, 5], 500, p=[0.06, 0.1, 0.27, 0.35, 0.22])
+
+
+def inferred(values):
+    return infer(np.sort(np.array(values, np.float32)))
+
+
+@pytest.mark.parametrize(
+    ("values", "scale"),
+    [
+        (STARS, (1, 5)),
+        ([*STARS, 50], (1, 5)),
+        ([*STARS, -999, 1e6], (1, 5)),
+        ([1, 2, 3, 4, 5, 3, 4, 500], (1, 5)),
+        ([5, 5, 5, 1], (1, 5)),
+        ([4] * 18 + [5] * 2, (4, 5)),
+        ([0] * 90 + [1] * 10, (0, 1)),
+        ([0] * 620 + [*RNG.integers(1, 11, 380)], (0, 10)),
+        (np.linspace(-10, 10, 400), (-10, 10)),
+        (range(101), (0, 100)),
+    ],
+)
+def test_ratings_are_explicit_and_strays_leave_the_scale_alone(values, scale):
+    assert inferred(values) == ("explicit", scale)
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1] * 3,
+        [1] * 500 + [5],
+        RNG.geometric(0.6, 1000),
+        RNG.lognormal(5, 1.5, 1000),
+        [1, 2, 3, 5, 40, 250, 1200],
+    ],
+)
+def test_equal_values_and_long_tailed_counts_are_implicit(values):
+    assert inferred(values).feedback == "implicit"
+
+
+def test_the_rule_is_applied_again_as_the_data_grows():
+    model = Recommender([("a", "x", 5), ("b", "x", 5)])
+    assert model.feedback == "implicit"
+    model.rate("b", "y", 2)
+    assert (model.feedback, model.scale) == ("explicit", (2, 5))
+
+
+@pytest.mark.parametrize(
+    ("file", "feedback", "scale"),
+    [
+        ("ml-latest-small-2016/ratings.csv", "explicit", (0.5, 5)),
+        ("movietweetings-100K/ratings.dat", "explicit", (0, 10)),
+        ("lastfm-2k/user_artists.dat", "implicit", None),
+    ],
+)
+def test_real_data(real_data, file, feedback, scale):
+    model = Recommender(real_data / file)
+    assert model.feedback == feedback
+    assert scale is None or model.scale == scale
