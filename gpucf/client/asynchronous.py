@@ -1,0 +1,97 @@
+"""The client for asyncio."""
+
+from collections.abc import Coroutine
+from dataclasses import dataclass, field
+from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
+
+from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
+from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt, Similarity
+from gpucf.settings import Settings
+from gpucf.store import jobs
+from gpucf.store.link import RETRY_S, AsyncLink
+from gpucf.store.operations import Operation
+from gpucf.store.status import Status
+from gpucf.vocabulary import ListQueries, Queries
+
+T = TypeVar("T", covariant=True)
+Later: TypeAlias = Coroutine[Any, Any, T]
+
+
+@dataclass(frozen=True)
+class AsyncJob(Generic[T]):
+    id: str
+    _link: AsyncLink = field(repr=False, compare=False)
+
+    async def status(self) -> jobs.JobStatus:
+        return await self._link.run(jobs.status(self.id))
+
+    async def result(self, timeout: float | None = None) -> T:
+        """Wait for the result, or raise the job's error."""
+        return cast(T, await self._link.run(waiting_for(self.id, timeout)))
+
+
+class AsyncClient(
+    BaseClient[
+        Later[JobReceipt[AsyncJob[Receipt]]],
+        Later[AsyncJob[Any]],
+        Later[Settings],
+        Later[list[Item]],
+        Later[Status],
+        Later[None],
+    ],
+    Queries[
+        Later[Ranking],
+        Later[list[Ranking]],
+        Later[Prediction],
+        Later[list[Prediction]],
+        Later[Similarity],
+        Later[list[Pair]],
+        Later[Explanation],
+    ],
+):
+    """All of `Client`, awaited. Files and large batches are handled in a thread."""
+
+    def __init__(
+        self,
+        url: str | None = None,
+        namespace: str = "default",
+        *,
+        timeout: float | None = DEFAULT_TIMEOUT_S,
+        retry: float = RETRY_S,
+        max_queue: int = jobs.MAX_QUEUE_LENGTH,
+    ) -> None:
+        super().__init__(namespace, timeout, retry, max_queue)
+        self._link = AsyncLink(url, float(retry))
+
+    @property
+    def cached(self) -> ListQueries[Later[Ranking | None], Later[list[Ranking | None]]]:
+        return self._cached_form()
+
+    @property
+    def submit(
+        self,
+    ) -> Queries[
+        Later[AsyncJob[Ranking]],
+        Later[AsyncJob[list[Ranking]]],
+        Later[AsyncJob[Prediction]],
+        Later[AsyncJob[list[Prediction]]],
+        Later[AsyncJob[Similarity]],
+        Later[AsyncJob[list[Pair]]],
+        Later[AsyncJob[Explanation]],
+    ]:
+        return self._submit_form()
+
+    async def close(self) -> None:
+        await self._link.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def _run(self, operation: Operation[Any], is_long: bool = False) -> Any:
+        return self._link.run(operation, in_thread=is_long)
+
+    def _handle(self, job_id: str) -> AsyncJob[Any]:
+        return AsyncJob(job_id, self._link)

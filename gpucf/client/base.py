@@ -1,0 +1,162 @@
+"""What the two clients share. They differ only in how they run an operation."""
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Annotated, Any, Generic, Self, TypeVar, cast
+
+from pydantic import Field
+
+from gpucf.client.calls import Calls, is_large
+from gpucf.queries import Query
+from gpucf.results import Receipt
+from gpucf.settings import SettingsSource, merge
+from gpucf.store import jobs, log, schedule, status
+from gpucf.store.keys import Namespace
+from gpucf.store.operations import Operation
+from gpucf.validation import Checked, Id, as_id, as_ids
+from gpucf.vocabulary import ListQueries, Queries, Writes
+from gpucf.writes import Write
+
+JobT = TypeVar("JobT", covariant=True)
+ReceiptT = TypeVar("ReceiptT")
+FoundJobT = TypeVar("FoundJobT")
+SettingsT = TypeVar("SettingsT")
+ItemsT = TypeVar("ItemsT")
+StatusT = TypeVar("StatusT")
+NoneT = TypeVar("NoneT")
+
+DEFAULT_TIMEOUT_S = 120.0
+
+Seconds = Annotated[float, Field(ge=0)]
+
+
+class _Limits(Checked):
+    timeout: Seconds | None = None
+    retry: Seconds = 0
+    max_queue: Annotated[int, Field(ge=1)] = 1
+
+
+@dataclass(frozen=True)
+class JobReceipt(Receipt, Generic[JobT]):
+    """The write is in Redis. Its job ends once a worker has applied it and refreshed the lists."""
+
+    job: JobT
+
+
+class _SubmitForm(Queries[Any, Any, Any, Any, Any, Any, Any]):
+    def __init__(self, ask: Callable[[Query], object]) -> None:
+        self._answer = ask
+
+    def _ask(self, query: Query, fresh: bool = True) -> object:
+        return self._answer(query)
+
+
+class _CachedForm(ListQueries[Any, Any]):
+    def __init__(self, read: Callable[[Query], object]) -> None:
+        self._read = read
+
+    def _ask(self, query: Query, fresh: bool = True) -> object:
+        return self._read(query)
+
+
+class BaseClient(
+    Writes[ReceiptT], ABC, Generic[ReceiptT, FoundJobT, SettingsT, ItemsT, StatusT, NoneT]
+):
+    def __init__(self, namespace: str, timeout: float | None, retry: float, max_queue: int) -> None:
+        checked = _Limits.of(timeout=timeout, retry=retry, max_queue=max_queue)
+        self._calls = Calls(Namespace.of(namespace), checked.timeout, checked.max_queue)
+        self._once: str | None = None
+
+    @abstractmethod
+    def _run(self, operation: Operation[Any], is_long: bool = False) -> Any:
+        """The operation's value, or an awaitable of it. `is_long` if it may compute for long."""
+
+    @abstractmethod
+    def _handle(self, job_id: str) -> Any: ...
+
+    @property
+    def namespace(self) -> str:
+        return self._calls.namespace.name
+
+    @property
+    def cache_reads(self) -> Mapping[str, int]:
+        """How many lists this client and its views found in the cache ("hit") or not ("miss")."""
+        return self._calls.cache_reads
+
+    def in_namespace(self, namespace: str) -> Self:
+        """A view of another namespace, on the same connections."""
+        view = copy.copy(self)
+        view._calls = replace(self._calls, namespace=Namespace.of(namespace))
+        return view
+
+    def once(self, name: str) -> Writes[ReceiptT]:
+        """Name a write, so that repeating it within a day returns the first receipt."""
+        view = copy.copy(self)
+        view._once = as_id(name, "the name of a write")
+        return view
+
+    def configure(self, settings: SettingsSource = None, **changes: Any) -> ReceiptT:
+        """Store the given settings for the namespace, and keep the others."""
+        calls = self._calls
+        appending = log.configure(
+            calls.namespace, lambda current: merge(current, settings, changes), calls.max_queue
+        )
+        return cast(ReceiptT, self._run(self._receipt(appending), is_long=True))
+
+    def settings(self) -> SettingsT:
+        return cast(SettingsT, self._run(log.settings(self._calls.namespace)))
+
+    def items(self, ids: Iterable[Id]) -> ItemsT:
+        """Titles and tags. An item that was never described has neither."""
+        return cast(ItemsT, self._run(log.read_items(self._calls.namespace, as_ids(ids))))
+
+    def recompute(self) -> FoundJobT:
+        """Refit, compute every list and publish them at once. The result is a `Generation`."""
+        return cast(FoundJobT, self._run(self._job(self._calls.recompute())))
+
+    def job(self, job_id: str) -> FoundJobT:
+        """A job of this namespace, whichever process submitted it."""
+        return cast(FoundJobT, self._run(self._job(jobs.find(self._calls.namespace, job_id))))
+
+    def schedule(
+        self, every: str | float | timedelta | None = None, cron: str | None = None
+    ) -> NoneT:
+        """Recompute at an interval ("15m", or seconds) or by a cron expression in UTC."""
+        wanted = schedule.Schedule.of(every=every, cron=cron)
+        return cast(NoneT, self._run(schedule.store(self._calls.namespace, wanted)))
+
+    def unschedule(self) -> NoneT:
+        return cast(NoneT, self._run(schedule.store(self._calls.namespace, None)))
+
+    def status(self) -> StatusT:
+        return cast(StatusT, self._run(status.read(self._calls.namespace)))
+
+    def _ask(self, query: Query, fresh: bool = True) -> object:
+        return self._run(self._calls.ask(query, fresh), is_large(query))
+
+    def _cached_form(self) -> _CachedForm:
+        return _CachedForm(lambda query: self._run(self._calls.cached(query), is_large(query)))
+
+    def _submit_form(self) -> _SubmitForm:
+        return _SubmitForm(
+            lambda query: self._run(self._job(self._calls.submit(query)), is_large(query))
+        )
+
+    def _write(self, build: Callable[[], Write]) -> ReceiptT:
+        appending = self._calls.write(build, self._once)
+        return cast(ReceiptT, self._run(self._receipt(appending), is_long=True))
+
+    def _job(self, submitting: Operation[str]) -> Operation[Any]:
+        return self._handle((yield from submitting))
+
+    def _receipt(self, appending: Operation[log.Appended]) -> Operation[JobReceipt[Any]]:
+        version, job_id = yield from appending
+        return JobReceipt(version, self._handle(job_id))
+
+
+def waiting_for(job_id: str, timeout: float | None) -> Operation[Any]:
+    """With no timeout, wait for as long as a worker is alive."""
+    return jobs.result(job_id, _Limits.of(timeout=timeout).timeout, needs_worker=timeout is None)

@@ -1,0 +1,79 @@
+"""What each call of a client does, as operations that either kind of link can run."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from gpucf.queries import ListQuery, PairsQuery, PredictQuery, Query, query_to_json
+from gpucf.results import Ranking
+from gpucf.store import cache, jobs, log
+from gpucf.store.keys import Namespace
+from gpucf.store.operations import Operation
+from gpucf.writes import Write
+
+LARGEST_INTERACTIVE = 1000  # lists in one query, or ten times as many predictions
+_AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
+
+
+def is_large(query: Query) -> bool:
+    """Whether the query would hold others up."""
+    if isinstance(query, ListQuery):
+        return len(query.ids) > LARGEST_INTERACTIVE
+    if isinstance(query, PredictQuery):
+        return len(query.users) > 10 * LARGEST_INTERACTIVE
+    return isinstance(query, PairsQuery)
+
+
+@dataclass(frozen=True)
+class Calls:
+    namespace: Namespace
+    timeout_s: float | None
+    max_queue: int
+    cache_reads: Counter[str] = field(default_factory=Counter)  # "hit" and "miss"
+
+    def ask(self, query: Query, fresh: bool) -> Operation[object]:
+        """Use the cached lists that are good, and compute the rest."""
+        if fresh or not isinstance(query, ListQuery):
+            return (yield from self._compute(query))
+        found = yield from cache.read(self.namespace, query)
+        lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
+        if missing := [at for at, ranking in enumerate(lists) if ranking is None]:
+            ids = tuple(query.ids[at] for at in missing)
+            computed = yield from self._compute(
+                query.model_copy(update={"ids": ids, "single": False})
+            )
+            for at, ranking in zip(missing, computed, strict=True):
+                lists[at] = ranking
+        return lists[0] if query.single else lists
+
+    def cached(self, query: Query) -> Operation[object]:
+        assert isinstance(query, ListQuery)
+        found = yield from cache.read(self.namespace, query)
+        lists = self._counted([hit.ranking if hit else None for hit in found])
+        return lists[0] if query.single else lists
+
+    def submit(self, query: Query) -> Operation[str]:
+        return (yield from jobs.submit(self.namespace, self._job(query), self.max_queue))
+
+    def recompute(self) -> Operation[str]:
+        job = jobs.new_job("recompute", jobs.BULK, self.namespace)
+        return (yield from jobs.submit(self.namespace, job, self.max_queue))
+
+    def write(self, build: Callable[[], Write], once: str | None) -> Operation[log.Appended]:
+        return (yield from log.append(self.namespace, build(), self.max_queue, once))
+
+    def _compute(self, query: Query) -> Operation[Any]:
+        job = self._job(query) | {"result_ttl": _AWAITED_RESULT_TTL_S}
+        job_id = yield from jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
+        return (yield from jobs.result(job_id, self.timeout_s, needs_worker=True))
+
+    def _job(self, query: Query) -> dict[str, Any]:
+        queue = jobs.BULK if is_large(query) else jobs.INTERACTIVE
+        return jobs.new_job("query", queue, self.namespace, query_to_json(query))
+
+    def _counted(self, lists: list[Ranking | None]) -> list[Ranking | None]:
+        misses = sum(ranking is None for ranking in lists)
+        self.cache_reads["miss"] += misses
+        self.cache_reads["hit"] += len(lists) - misses
+        return lists

@@ -1,0 +1,1 @@
+"""All that speaks Redis. docs/storage.md describes the keys."""

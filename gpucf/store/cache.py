@@ -1,0 +1,160 @@
+"""Cached lists: their encoding, and reading and storing them."""
+
+import struct
+import time
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucf.limits import MAX_N
+from gpucf.queries import SIDES, ListQuery
+from gpucf.results import Ranking, RankingTable
+from gpucf.settings import CacheSettings
+from gpucf.store.keys import Namespace
+from gpucf.store.log import Position
+from gpucf.store.operations import Operation, Script, chunks
+from gpucf.validation import SEPARATOR
+
+LISTS_PER_CALL = 2000  # Lua's unpack fails near 8,000 values, and a long script blocks Redis
+_HEADER = struct.Struct("<ddHH?")  # version, time, length, personal entries, complete
+_DEFAULT_MAX_AGE_S = CacheSettings.model_fields["max_age_s"].default
+_SWEPT = (
+    "fresh:recommend",
+    "fresh:similar_users",
+    "fresh:similar_items",
+    "marks:user",
+    "marks:item",
+)
+
+_SCRIPT = Script("cache")
+
+
+class Found(NamedTuple):
+    ranking: Ranking
+    is_good: bool  # neither outdated nor cut short by filters or the size of the cache
+
+
+def pack(ranking: Ranking, size: int) -> bytes:
+    """A header, float32 scores, then the ids. A list shorter than `size` holds all there is."""
+    length = len(ranking)
+    header = _HEADER.pack(
+        ranking.version, ranking.timestamp, length, ranking.personal, length < size
+    )
+    scores = struct.pack(f"<{length}f", *ranking.scores)
+    return header + scores + SEPARATOR.join(ranking.ids).encode()
+
+
+def pack_table(table: RankingTable, version: int) -> Iterator[dict[str, bytes]]:
+    """The same encoding, a few thousand lists at a time and with no Python object per entry."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    targets, now, size = (
+        pa.array(table.targets, pa.large_binary()),
+        time.time(),
+        table.indices.shape[1],
+    )
+    separator = pa.scalar(SEPARATOR.encode(), pa.large_binary())
+    for start in range(0, len(table), LISTS_PER_CALL):
+        rows = slice(start, start + LISTS_PER_CALL)
+        listed = table.indices[rows] >= 0
+        lengths = listed.sum(1)
+        entries = targets.take(table.indices[rows][listed])
+        lists = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), entries)
+        joined = pc.binary_join(lists, separator).to_pylist()
+        scores = table.scores[rows].astype("<f4", copy=False)
+        fields = zip(
+            table.ids[rows],
+            lengths.tolist(),
+            table.personal[rows].tolist(),
+            scores,
+            joined,
+            strict=True,
+        )
+        yield {
+            id_: _HEADER.pack(version, now, length, personal, length < size)
+            + row[:length].tobytes()
+            + ids
+            for id_, length, personal, row, ids in fields
+        }
+
+
+def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]]:
+    """The latest list of each id, filtered and cut as the query asks. One round trip."""
+    if not query.ids or not query.cacheable:
+        return [None] * len(query.ids)
+    options = {
+        "prefix": namespace.prefix,
+        "kind": query.kind,
+        "target": SIDES[query.kind][1],
+        "depth": MAX_N if query.only is not None else query.depth + len(query.exclude),
+        "tags": dict.fromkeys(query.tags, True) or None,
+    }
+    replies = yield [
+        _SCRIPT.command("read", *ids, **options) for ids in chunks(query.ids, LISTS_PER_CALL)
+    ]
+    reader = _Reader(query)
+    return [found for reply in replies for found in reader.unpack(reply)]
+
+
+def store(
+    namespace: Namespace, kind: str, position: Position, lists: Mapping[str, bytes]
+) -> Operation[None]:
+    """Keep each list, unless a later one is there."""
+    for some in chunks(list(lists.items()), LISTS_PER_CALL):
+        yield from _SCRIPT.call(
+            "store",
+            *chain.from_iterable(some),
+            prefix=namespace.prefix,
+            kind=kind,
+            position=position.stream_id,
+            entry_id=position.entry_id,
+        )
+
+
+def sweep(namespace: Namespace) -> Operation[None]:
+    """Free what a newly published generation has overtaken."""
+    for name in _SWEPT:
+        cursor = None
+        while cursor != "0":
+            reply = yield from _SCRIPT.call(
+                "sweep", prefix=namespace.prefix, hash=name, cursor=cursor or "0"
+            )
+            cursor = reply.decode()
+
+
+class _Reader:
+    def __init__(self, query: ListQuery) -> None:
+        self._query = query
+        self._exclude = frozenset(query.exclude)
+        self._only = None if query.only is None else frozenset(query.only)
+
+    def unpack(self, reply: list[bytes | None]) -> Iterator[Found | None]:
+        current, max_age_s = int(reply[0] or 0), float(reply[1] or _DEFAULT_MAX_AGE_S)
+        now, offset, depth = time.time(), self._query.offset, self._query.depth
+        has_filters = self._only is not None or bool(self._exclude)
+        for packed, note in zip(reply[2::2], reply[3::2], strict=True):
+            if packed is None or note is None:
+                yield None
+                continue
+            version, timestamp, length, personal, complete = _HEADER.unpack_from(packed)
+            filtered = has_filters or len(note) > 1
+            count = length if filtered else min(depth, length)
+            ids = packed[_HEADER.size + 4 * length :].decode().split(SEPARATOR, count)[:count]
+            scores = struct.unpack_from(f"<{count}f", packed, _HEADER.size)
+            ranking = Ranking(ids, list(scores), personal, int(version), timestamp, True)
+            if filtered or offset:
+                dropped = self._dropped(ids, note)
+                ranking = ranking.page(offset, self._query.n, dropped)
+                complete = complete and dropped.isdisjoint(ids)
+            is_current = version == current or abs(now - timestamp) < max_age_s
+            is_whole = complete or len(ranking.ids) == self._query.n
+            yield Found(ranking, is_whole and is_current and note[:1] != b"!")
+
+    def _dropped(self, ids: list[str], note: bytes) -> frozenset[str]:
+        dropped = set(note[1:].decode().split(SEPARATOR)) | self._exclude.intersection(ids)
+        if self._only is not None:
+            dropped.update(id_ for id_ in ids if id_ not in self._only)
+        return frozenset(dropped)

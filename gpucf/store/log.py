@@ -1,0 +1,231 @@
+"""Append writes to a namespace's log, and read them back."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gpucf.errors import InvalidInput
+from gpucf.ratings import Ratings
+from gpucf.results import Item
+from gpucf.settings import Settings
+from gpucf.store import blobs
+from gpucf.store.jobs import INTERACTIVE, new_job
+from gpucf.store.keys import Namespace
+from gpucf.store.operations import Operation, Script, chunks, send, to_json
+from gpucf.validation import SEPARATOR
+from gpucf.writes import Write
+
+SMALL_WRITE = 1000  # ratings; up to here, the users' cached lists stay usable and are refreshed
+MOST_MARKED_IDS = 200_000  # marking more would block Redis for long, so all lists are voided
+TRIM_GRACE_S = 10
+_RECEIPT_TTL_S = 600  # far longer than a link goes on retrying
+_NAMED_RECEIPT_TTL_S = 86_400
+_ENTRIES_PER_READ = 1000
+_COMPACTION_SHARE = 0.25  # of the snapshot's size that the log may reach
+_SMALLEST_COMPACTION_BYTES = 1 << 18
+
+_SCRIPT = Script("jobs", "log")
+
+
+class Position(NamedTuple):
+    """A place in the log. The entry's id tells this log from one that was flushed or restored."""
+
+    version: int = 0
+    step: int = 0
+    entry_id: str = ""
+
+    @classmethod
+    def parse(cls, stream_id: str, entry_id: str) -> "Position":
+        version, step = stream_id.split("-")
+        return cls(int(version), int(step), entry_id)
+
+    @property
+    def stream_id(self) -> str:
+        return f"{self.version}-{self.step}"
+
+
+class Appended(NamedTuple):
+    version: int
+    job_id: str
+
+
+class Page(NamedTuple):
+    """What follows a position. `entries` is None where the reader must begin again."""
+
+    entries: list[tuple[Position, bytes | str]] | None  # a packed write, or a blob's name
+    is_last: bool
+    settings: Settings
+    snapshot: tuple[Position, str] | None
+    compaction_due: bool
+
+
+def append(
+    namespace: Namespace, write: Write, max_queue: int, once: str | None = None
+) -> Operation[Appended]:
+    """Of the writes that share the name `once`, only the first applies."""
+
+    def check(settings: Settings) -> dict[str, Any]:
+        write.check_scale(settings.scale)
+        return {}
+
+    return _append(namespace, write, check, max_queue, once)
+
+
+def configure(
+    namespace: Namespace, change: Callable[[Settings], Settings], max_queue: int
+) -> Operation[Appended]:
+    def changed(settings: Settings) -> dict[str, Any]:
+        new = change(settings)
+        return {"new_settings": to_json(new.chosen()), "max_age_s": new.cache.max_age_s}
+
+    return _append(namespace, Write("configure"), changed, max_queue, None)
+
+
+def settings(namespace: Namespace) -> Operation[Settings]:
+    """Also refuses a server that may evict ratings."""
+    return _parsed((yield from _stored_settings(namespace)))
+
+
+def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Page]:
+    meta_text, found = yield from _SCRIPT.call(
+        "read",
+        prefix=namespace.prefix,
+        position=after.stream_id,
+        entry_id=after.entry_id,
+        last=last.stream_id if last else "+",
+        most=_ENTRIES_PER_READ,
+    )
+    meta, entries, snapshot = json.loads(meta_text), None, None
+    if found is not None:
+        entries = [
+            (Position.parse(at.decode(), id_.decode()), body if form == b"data" else body.decode())
+            for at, (_, id_, form, body) in found
+        ]
+    if "snapshot" in meta:
+        snapshot = (
+            Position.parse(meta["snapshot_position"], meta["snapshot_entry"]),
+            meta["snapshot"],
+        )
+    unfolded = int(meta["logged_bytes"]) - int(meta.get("folded_bytes", 0))
+    allowed = max(
+        _COMPACTION_SHARE * int(meta.get("snapshot_bytes", 0)), _SMALLEST_COMPACTION_BYTES
+    )
+    is_last = len(found or ()) < _ENTRIES_PER_READ
+    return Page(entries, is_last, _parsed(meta.get("settings", "{}")), snapshot, unfolded > allowed)
+
+
+def read_catalogue(namespace: Namespace) -> Operation[list[Write]]:
+    """Titles, tags and hidden items as they are now, which a replay of the log leaves so."""
+    described = yield from _scan("HSCAN", namespace.key("items"))
+    hidden = yield from _scan("SSCAN", namespace.key("hidden"))
+    items = tuple(map(_item, map(bytes.decode, described[::2]), described[1::2]))
+    return [Write("describe", items=items), Write("hide", ids=tuple(map(bytes.decode, hidden)))]
+
+
+def read_items(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
+    items: list[Item] = []
+    for some in chunks(ids, 10_000):
+        items += map(_item, some, (yield from send("HMGET", namespace.key("items"), *some)))
+    return items
+
+
+def latest_namespace() -> Operation[Namespace | None]:
+    names = yield from send("ZREVRANGE", "gpucf:namespaces", 0, 0)
+    return Namespace(names[0].decode()) if names else None
+
+
+def trim_overdue() -> Operation[None]:
+    yield from _SCRIPT.call("trim_overdue", grace_s=TRIM_GRACE_S)
+
+
+def _append(
+    namespace: Namespace,
+    write: Write,
+    check: Callable[[Settings], dict[str, Any]],
+    max_queue: int,
+    once: str | None,
+) -> Operation[Appended]:
+    rated = write.ratings
+    refreshed = list(rated.users) if rated is not None and len(rated) <= SMALL_WRITE else []
+    job = new_job("update", INTERACTIVE, namespace, refreshed)
+    digest = _digest(write) if once else "-"
+    uploaded = receipt = None
+    while receipt is None:  # again if someone changed the settings since they were read
+        stored = yield from _stored_settings(namespace)
+        options = check(_parsed(stored))
+        uploaded = uploaded or (yield from blobs.upload(namespace, write, write.kind == "replace"))
+        receipt = yield from _SCRIPT.call(
+            "append",
+            uploaded.inline,
+            prefix=namespace.prefix,
+            namespace=namespace.name,
+            kind=write.kind,
+            blob=uploaded.blob,
+            settings=stored,
+            job=job,
+            most=max_queue,
+            once=hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
+            digest=digest,
+            receipt_ttl=_NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
+            **_effects_on_cache(write),
+            **options,
+        )
+    version, job_id, first_digest = receipt.decode().split()
+    if uploaded and uploaded.blob and job_id != job["id"]:
+        yield from blobs.discard_unused(namespace, uploaded.blob["name"])
+    if first_digest != digest:
+        raise InvalidInput(f"the name {once!r} was already used for a different write")
+    return Appended(int(version), job_id)
+
+
+def _effects_on_cache(write: Write) -> dict[str, Any]:
+    if write.kind == "describe":
+        return {"descriptions": {id_: to_json([title, tags]) for id_, title, tags in write.items}}
+    ratings = write.ratings
+    if ratings is None:
+        return {"ids": write.ids}
+    if write.kind == "replace" or len(ratings.users) + len(ratings.items) > MOST_MARKED_IDS:
+        return {"voids_all": True}
+    seen = _items_by_user(ratings) if len(ratings) <= SMALL_WRITE else None
+    if write.kind == "unrate":
+        seen = [""] * len(ratings.users)
+    return {"users": list(ratings.users), "items": list(ratings.items), "seen": seen}
+
+
+def _items_by_user(ratings: Ratings) -> list[str]:
+    items = dict.fromkeys(ratings.users, "")
+    for user, item, _ in ratings:
+        items[user] += item + SEPARATOR
+    return list(items.values())
+
+
+def _digest(write: Write) -> str:
+    digest = hashlib.blake2b(digest_size=8)
+    for piece in write.pack():
+        digest.update(piece)
+    return digest.hexdigest()
+
+
+def _stored_settings(namespace: Namespace) -> Operation[str]:
+    return str((yield from _SCRIPT.call("settings", prefix=namespace.prefix)), "utf-8")
+
+
+@lru_cache(maxsize=256)
+def _parsed(stored: str) -> Settings:
+    return Settings.of(**json.loads(stored))
+
+
+def _item(id_: str, description: bytes | None) -> Item:
+    title, tags = json.loads(description) if description else (None, ())
+    return Item(id_, title, tuple(tags))
+
+
+def _scan(command: str, key: str) -> Operation[list[bytes]]:
+    cursor, found = b"0", []
+    while True:
+        cursor, page = yield from send(command, key, cursor, "COUNT", 10_000)
+        found += page
+        if cursor == b"0":
+            return found

@@ -1,0 +1,68 @@
+-- Every script starts with this file and ends by calling api[ARGV[1]] with the JSON in ARGV[2].
+-- A script error rolls nothing back, so each function checks all it can before its first write.
+-- Each may also run twice, because a reply can be lost.
+
+local api = {}
+local call = redis.call
+local given = cjson.decode(ARGV[2])
+
+local function refuse(error_class, message)
+  error('<<' .. error_class .. '|' .. message .. '>>')
+end
+
+local function key(name)
+  return given.prefix .. name
+end
+
+local function clock()
+  local time = call('TIME')
+  return time[1] + time[2] / 1e6
+end
+
+local function read_hash(name)
+  local flat, fields = call('HGETALL', name), {}
+  for i = 1, #flat, 2 do fields[flat[i]] = flat[i + 1] end
+  return fields
+end
+
+local function check_format(found)
+  if found and tonumber(found) > FORMAT_VERSION then refuse('UnsupportedFormat', found) end
+end
+
+local function read_meta()
+  local meta = read_hash(key('meta'))
+  check_format(meta.format)
+  meta.version, meta.floor = tonumber(meta.version or 0), tonumber(meta.floor or 0)
+  return meta
+end
+
+local function require_meta()
+  local meta = read_meta()
+  if not meta.format then refuse('UnknownNamespace', given.prefix) end
+  return meta
+end
+
+-- A full Redis refuses a script whose first write could add data, and lets any other one finish.
+local function even_when_full()
+  call('DEL', 'gpucf:nothing')
+end
+
+-- False after a flush, a restore, or once the entry has been trimmed.
+local function in_log(position, entry_id)
+  local entry = call('XRANGE', key('log'), position, position)[1]
+  return entry ~= nil and entry[2][2] == entry_id
+end
+
+-- A mark says when an id was last written to. A user's mark also holds the items rated since the
+-- version `unknown_until`, so that older lists can still be served without them.
+local function read_mark(mark)
+  if not mark then return 0, 0, '' end
+  local written, unknown_until, rest = struct.unpack('<dd', mark)
+  return written, unknown_until, string.sub(mark, rest)
+end
+
+local function make_mark(written, unknown_until, seen)
+  return struct.pack('<dd', written, unknown_until) .. seen
+end
+
+local LIST_KINDS = { recommend = 'user', similar_users = 'user', similar_items = 'item' }

@@ -1,0 +1,174 @@
+-- The log: a stream whose ids are VERSION-STEP. A write takes the next version, and a refit the
+-- next step. An entry holds its id, then either the packed write or the name of a blob.
+
+local UNTRIMMED = 'gpucf:untrimmed'
+local LONGEST_MARK = 8192
+local ENTRY_OVERHEAD = 100 -- bytes, so that many tiny writes also lead to a compaction
+
+local function before(position, other)
+  local version, step = string.match(position, '(%d+)-(%d+)')
+  local other_version, other_step = string.match(other, '(%d+)-(%d+)')
+  if version ~= other_version then return tonumber(version) < tonumber(other_version) end
+  return tonumber(step) < tonumber(other_step)
+end
+
+local function check_eviction()
+  local info = redis.pcall('INFO', 'memory') -- an ACL user may be denied INFO
+  local policy = type(info) == 'string' and string.match(info, 'maxmemory_policy:(allkeys%S+)')
+  if policy then
+    refuse('UnsafeServer', 'Redis has maxmemory-policy ' .. policy ..
+      ', which can drop ratings; set maxmemory-policy to noeviction')
+  end
+end
+
+local function check_blob(blob)
+  if call('HLEN', key('blob:' .. blob.name)) ~= blob.chunks then
+    refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
+  end
+end
+
+local function keep_blob(blob, position)
+  call('PERSIST', key('blob:' .. blob.name))
+  call('HSET', key('blobs'), blob.name, position)
+end
+
+local function add_entry(position, id, blob, packed)
+  if blob then
+    call('XADD', key('log'), position, 'id', id, 'blob', blob.name)
+    keep_blob(blob, position)
+  else
+    call('XADD', key('log'), position, 'id', id, 'data', packed)
+  end
+  return call('HINCRBY', key('meta'), 'logged_bytes', ENTRY_OVERHEAD + (blob and blob.bytes or #packed))
+end
+
+local function set_snapshot(blob, position, entry_id, logged_bytes)
+  keep_blob(blob, position)
+  call('HSET', key('meta'), 'snapshot', blob.name, 'snapshot_position', position,
+    'snapshot_entry', entry_id, 'snapshot_bytes', blob.bytes, 'folded_bytes', logged_bytes)
+  call('ZADD', UNTRIMMED, 'NX', clock(), given.prefix)
+end
+
+-- Free all that the snapshot replaces. Its own entry stays, as the place to read on from.
+local function trim()
+  local position = call('HGET', key('meta'), 'snapshot_position')
+  call('ZREM', UNTRIMMED, given.prefix)
+  if not position then return end
+  call('XTRIM', key('log'), 'MINID', position)
+  for name, blob_position in pairs(read_hash(key('blobs'))) do
+    if before(blob_position, position) then
+      call('UNLINK', key('blob:' .. name))
+      call('HDEL', key('blobs'), name)
+    end
+  end
+end
+
+local function mark_written(side, ids, version, seen)
+  local marks, deleted = key('marks:' .. side), key('deleted:' .. side)
+  local revive = given.kind ~= 'unrate' and call('EXISTS', deleted) == 1
+  for i, id in ipairs(ids) do
+    local mark = make_mark(version, version, '')
+    if seen then
+      local _, unknown_until, earlier = read_mark(call('HGET', marks, id))
+      if #earlier + #seen[i] <= math.max(LONGEST_MARK, #seen[i]) then
+        mark = make_mark(version, unknown_until, earlier .. seen[i])
+      end
+    end
+    call('HSET', marks, id, mark)
+    if revive then call('ZREM', deleted, id) end
+  end
+end
+
+local function mark_deleted(side, id, version)
+  call('ZADD', key('deleted:' .. side), version, id)
+  call('HDEL', key('marks:' .. side), id)
+  for kind, owner in pairs(LIST_KINDS) do
+    if owner == side then
+      call('HDEL', key('fresh:' .. kind), id)
+      call('HDEL', key('published:' .. kind), id)
+    end
+  end
+end
+
+local function void_all_lists(version)
+  call('HSET', key('meta'), 'floor', version)
+  call('UNLINK', key('marks:user'), key('marks:item'), key('deleted:user'), key('deleted:item'))
+  for kind in pairs(LIST_KINDS) do
+    call('UNLINK', key('fresh:' .. kind), key('published:' .. kind))
+  end
+end
+
+-- What readers of the cache must know at once, without waiting for a worker.
+local function update_cache(version)
+  local kind = given.kind
+  if given.voids_all then
+    void_all_lists(version)
+  elseif given.users then
+    mark_written('user', given.users, version, given.seen)
+    mark_written('item', given.items, version)
+  elseif kind == 'delete_user' or kind == 'delete_item' then
+    for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
+  elseif kind == 'hide' or kind == 'show' then
+    for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
+  elseif kind == 'describe' then
+    for id, description in pairs(given.descriptions) do call('HSET', key('items'), id, description) end
+  elseif kind == 'configure' then
+    call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s,
+      'configured', version)
+  end
+end
+
+function api.settings()
+  check_eviction()
+  return read_meta().settings or '{}'
+end
+
+-- Log a write and enqueue its job. Returns its receipt, or nothing if the settings that the write
+-- was checked against have changed.
+function api.append()
+  local meta, receipt_key = read_meta(), key('receipt:' .. given.once)
+  local receipt = call('GET', receipt_key)
+  if receipt then return receipt end
+  if (meta.settings or '{}') ~= given.settings then return false end
+  check_room(given.job.queue, given.most)
+  if given.blob then check_blob(given.blob) end
+
+  local version = meta.version + 1
+  local position = version .. '-0'
+  local logged_bytes = add_entry(position, given.job.id, given.blob, ARGV[3])
+  call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0)
+  local adds = given.kind == 'rate' or given.kind == 'increment' or given.kind == 'replace'
+  local first = adds and call('HSETNX', key('meta'), 'rated', 1) == 1
+  if given.blob and (given.kind == 'replace' or (first and given.kind == 'rate')) then
+    set_snapshot(given.blob, position, given.job.id, logged_bytes)
+    given.voids_all = true
+  end
+  update_cache(version)
+  enqueue(given.job)
+  call('ZADD', 'gpucf:namespaces', clock(), given.namespace)
+  receipt = version .. ' ' .. given.job.id .. ' ' .. given.digest
+  call('SET', receipt_key, receipt, 'EX', given.receipt_ttl)
+  return receipt
+end
+
+-- The entries after the reader's position, or false where it must start from the snapshot.
+function api.read()
+  local meta = require_meta()
+  local entries = false
+  local at_start = given.position == '0-0' and not meta.snapshot
+  if at_start or in_log(given.position, given.entry_id) then
+    entries = {}
+    if given.position ~= given.last then
+      entries = call('XRANGE', key('log'), '(' .. given.position, given.last, 'COUNT', given.most)
+    end
+  end
+  return { cjson.encode(meta), entries }
+end
+
+-- Readers get a while to finish with an old snapshot, and to read past the new one.
+function api.trim_overdue()
+  for _, prefix in ipairs(call('ZRANGEBYSCORE', UNTRIMMED, '-inf', clock() - given.grace_s)) do
+    given.prefix = prefix
+    if tonumber(call('HGET', key('meta'), 'format') or 0) <= FORMAT_VERSION then trim() end
+  end
+end

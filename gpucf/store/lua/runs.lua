@@ -1,0 +1,152 @@
+-- A run is one recompute or compaction. A namespace has one at a time, owned by a job. Each attempt
+-- at it has a token, so that a worker which was taken for dead can no longer change anything.
+
+local DUE, SCHEDULES = 'gpucf:due', 'gpucf:schedules'
+
+local function clear_run()
+  call('UNLINK', key('run'))
+  for kind in pairs(LIST_KINDS) do call('UNLINK', key('staged:' .. kind)) end
+end
+
+local function holds_claim()
+  return call('SISMEMBER', claims_key(given.worker), given.job_id) == 1
+end
+
+-- The run, unless it was taken over or a later write has voided its version.
+local function current_run(meta)
+  local run = read_hash(key('run'))
+  local voided = run.version and tonumber(run.version) < meta.floor
+  return run.token == given.token and not voided and run or nil
+end
+
+local function publish(run)
+  local generation = cjson.encode({
+    version = tonumber(run.version), users = tonumber(run.users), items = tonumber(run.items),
+    seconds = clock() - run.started_at, published_at = clock(), job = run.job,
+  })
+  for kind in pairs(LIST_KINDS) do
+    call('UNLINK', key('published:' .. kind))
+    if call('EXISTS', key('staged:' .. kind)) == 1 then
+      call('RENAME', key('staged:' .. kind), key('published:' .. kind))
+    end
+  end
+  call('HSET', key('meta'), 'floor', run.version, 'generation', generation)
+  call('ZREMRANGEBYSCORE', key('deleted:user'), '-inf', run.version)
+  call('ZREMRANGEBYSCORE', key('deleted:item'), '-inf', run.version)
+  clear_run()
+  trim()
+  return generation
+end
+
+-- Take the job's next step. Returns 'waiting', 'start', 'failed' and why, or 'done' and what.
+function api.advance()
+  local meta = require_meta()
+  if not holds_claim() then return { 'waiting' } end
+  even_when_full()
+  local run = read_hash(key('run'))
+  local job = call('HMGET', job_key(given.job_id), 'awaited_error', 'accepted_at')
+  if run.job == given.job_id then
+    if run.shards and tonumber(run.version) >= meta.floor then
+      if job[1] then return { 'failed', job[1] } end
+      return { 'done', publish(run) }
+    end
+  elseif given.lists and meta.generation then
+    local generation = cjson.decode(meta.generation)
+    local serves_too = generation.version == meta.version
+      and generation.published_at >= tonumber(job[2] or clock())
+    if generation.job == given.job_id or serves_too then return { 'done', meta.generation } end
+  end
+  if run.job ~= given.job_id and is_active(run.job) then
+    defer(given.worker, given.job_id, { run.job })
+    return { 'waiting' }
+  end
+  clear_run()
+  call('HSET', key('run'), 'job', given.job_id, 'token', given.token, 'started_at', clock())
+  return { 'start' }
+end
+
+-- Fix the run's place in the log with a refit. Returns that position.
+function api.pin()
+  local meta = require_meta()
+  local run = current_run(meta)
+  if not run then return false end
+  if run.position then return run.position end
+  if given.blob then check_blob(given.blob) end
+  local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
+  local logged_bytes = add_entry(position, given.token, given.blob, ARGV[3])
+  call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
+  return position
+end
+
+function api.snapshot()
+  local run = current_run(require_meta())
+  if not run then
+    call('UNLINK', key('blob:' .. given.blob.name))
+    return false
+  end
+  check_blob(given.blob)
+  set_snapshot(given.blob, run.position, given.token, run.logged_bytes)
+  return 1
+end
+
+function api.fan_out()
+  local run = current_run(require_meta())
+  if run and run.shards then return 1 end
+  if not (run and holds_claim()) then return false end
+  local ids = {}
+  call('HSET', key('run'), 'shards', #given.shards, 'users', given.users, 'items', given.items)
+  for i, shard in ipairs(given.shards) do
+    enqueue(shard)
+    ids[i] = shard.id
+  end
+  defer(given.worker, given.job_id, ids)
+  return 1
+end
+
+-- ARGV goes on with (id, list) pairs, or with nothing to ask whether the run still stands.
+function api.stage()
+  if not current_run(read_meta()) then return false end
+  if #ARGV > 2 then call('HSET', key('staged:' .. given.kind), unpack(ARGV, 3)) end
+  return 1
+end
+
+function api.release()
+  if call('HGET', key('run'), 'job') == given.job_id and holds_claim() then clear_run() end
+end
+
+function api.request_compaction()
+  local meta = require_meta()
+  if is_active(meta.compaction) then return end
+  enqueue(given.job)
+  call('HSET', key('meta'), 'compaction', given.job.id)
+end
+
+function api.schedule()
+  read_meta()
+  if given.schedule then
+    call('HSET', SCHEDULES, given.namespace, given.schedule)
+    call('ZADD', DUE, given.due, given.namespace)
+  else
+    call('HDEL', SCHEDULES, given.namespace)
+    call('ZREM', DUE, given.namespace)
+  end
+end
+
+-- The time, then (namespace, schedule, time due) for each schedule that is due.
+function api.due()
+  local reply, due = { tostring(clock()) }, call('ZRANGEBYSCORE', DUE, '-inf', clock(), 'WITHSCORES')
+  for i = 1, #due, 2 do reply[#reply + 1] = { due[i], call('HGET', SCHEDULES, due[i]), due[i + 1] } end
+  return reply
+end
+
+-- Of the workers that saw a schedule fall due, the first moves it on and enqueues the recompute.
+function api.fire()
+  if call('ZSCORE', DUE, given.namespace) ~= given.was_due then return false end
+  call('ZADD', DUE, given.due, given.namespace)
+  local meta = read_meta()
+  local unchanged = meta.generation and cjson.decode(meta.generation).version == meta.version
+  if not meta.format or unchanged or is_active(meta.scheduled) then return false end
+  enqueue(given.job)
+  call('HSET', key('meta'), 'scheduled', given.job.id)
+  return 1
+end

@@ -1,0 +1,68 @@
+"""Job results as JSON, in the envelope of RQ's result streams."""
+
+import json
+import zlib
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from gpucf.errors import GpucfError
+from gpucf.results import (
+    Contribution,
+    Explanation,
+    Generation,
+    Pair,
+    Prediction,
+    Ranking,
+    Receipt,
+    Similarity,
+)
+from gpucf.store.faults import error_named
+from gpucf.store.operations import to_json
+
+SUCCESSFUL, FAILED = 1, 2  # rq.results.Result.Type
+
+_DECODERS: dict[str, Callable[..., Any]] = {
+    **{cls.__name__: cls for cls in (Ranking, Prediction, Similarity, Pair, Generation, Receipt)},
+    "Explanation": lambda value, base, source, terms, fallback: Explanation(
+        value, base, source, [Contribution(*term) for term in terms], fallback
+    ),
+}
+
+
+def pack_result(result: object) -> bytes:
+    """{"type": ..., "one": fields} or {"type": ..., "many": [fields, ...]}."""
+    tagged: dict[str, object]
+    if isinstance(result, list):
+        name = type(result[0]).__name__ if result else None
+        tagged = {"type": name, "many": list(map(_fields, result))}
+    else:
+        tagged = {"type": type(result).__name__, "one": _fields(result)}
+    return b64encode(to_json(tagged).encode())
+
+
+def pack_error(error: BaseException) -> bytes:
+    text = f"{type(error).__name__}: {error}"
+    return b64encode(zlib.compress(text.encode(errors="backslashreplace")))
+
+
+def unpack_error(payload: bytes) -> GpucfError:
+    name, _, message = zlib.decompress(b64decode(payload)).decode().partition(": ")
+    return error_named(name, " ".join(message.splitlines()))
+
+
+def unpack_outcome(entry: Sequence[bytes]) -> Any:
+    """The result in an entry of a result stream, or the error, which is returned, not raised."""
+    fields = dict(zip(entry[::2], entry[1::2], strict=True))
+    if int(fields[b"type"]) != SUCCESSFUL:
+        return unpack_error(fields[b"exc_string"])
+    tagged = json.loads(b64decode(fields[b"return_value"]))
+    if "one" in tagged:
+        return _DECODERS[tagged["type"]](*tagged["one"])
+    return [_DECODERS[tagged["type"]](*fields) for fields in tagged["many"]]
+
+
+def _fields(result: object) -> object:
+    if isinstance(result, Ranking):
+        return result.ids, result.scores, result.personal, result.version, result.timestamp
+    return (result.version,) if isinstance(result, Receipt) else result

@@ -1,0 +1,86 @@
+"""The steps of a recompute or a compaction, each refused once its attempt is superseded."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import chain
+from typing import Any, Literal
+
+from gpucf.errors import GpucfError
+from gpucf.results import Generation
+from gpucf.store import blobs
+from gpucf.store.jobs import BULK, new_job
+from gpucf.store.keys import Namespace
+from gpucf.store.log import Position
+from gpucf.store.operations import Operation, Script
+from gpucf.store.payloads import unpack_error
+from gpucf.writes import Write
+
+RUNS_SCRIPT = Script("jobs", "log", "runs")
+
+
+class Superseded(Exception):
+    """Another attempt took the run over, or the data set was swapped under it."""
+
+
+@dataclass(frozen=True)
+class Run:
+    """One attempt by one worker. `job_id` is the job that the worker has claimed."""
+
+    namespace: Namespace
+    token: str
+    worker: str
+    job_id: str
+
+    def advance(
+        self, lists: bool
+    ) -> Operation[Literal["start", "waiting"] | Generation | GpucfError]:
+        """Take the run, wait behind another, or end this one: publish it, or say why it failed."""
+        state, *detail = yield from self._call("advance", lists=lists)
+        if state == b"done":
+            return generation_from(detail[0])
+        if state == b"failed":
+            return unpack_error(detail[0])
+        return "start" if state == b"start" else "waiting"
+
+    def pin(self, refit: Write) -> Operation[Position]:
+        """Log the refit at which all of the run's work is done."""
+        uploaded = yield from blobs.upload(self.namespace, refit)
+        stream_id = yield from self._required("pin", uploaded.inline, blob=uploaded.blob)
+        return Position.parse(stream_id.decode(), self.token)
+
+    def snapshot(self, whole: Write) -> Operation[None]:
+        uploaded = yield from blobs.upload(self.namespace, whole, as_blob=True)
+        yield from self._required("snapshot", blob=uploaded.blob)
+
+    def fan_out(self, shards: Sequence[Any], users: int, items: int) -> Operation[None]:
+        """Enqueue a job per shard, and park this one until they have all ended."""
+        jobs = [new_job("shard", BULK, self.namespace, shard) for shard in shards]
+        yield from self._required("fan_out", shards=jobs, users=users, items=items)
+
+    def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
+        yield from self._required("stage", *chain.from_iterable(lists.items()), kind=kind)
+
+    def release(self) -> Operation[None]:
+        yield from self._call("release")
+
+    def _required(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
+        reply = yield from self._call(function, *bulk, **options)
+        if reply is None:
+            raise Superseded
+        return reply
+
+    def _call(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
+        owner = {"token": self.token, "worker": self.worker, "job_id": self.job_id}
+        return RUNS_SCRIPT.call(function, *bulk, prefix=self.namespace.prefix, **owner, **options)
+
+
+def generation_from(stored: bytes | str) -> Generation:
+    fields = json.loads(stored)
+    return Generation(*(fields[name] for name in Generation._fields))
+
+
+def request_compaction(namespace: Namespace) -> Operation[None]:
+    """Enqueue one, unless one is on its way."""
+    job = new_job("compact", BULK, namespace)
+    yield from RUNS_SCRIPT.call("request_compaction", prefix=namespace.prefix, job=job)

@@ -1,0 +1,194 @@
+"""The health of the service, as seen from one namespace."""
+
+import json
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict, computed_field
+
+from gpucf.store.jobs import INTERACTIVE, QUEUES
+from gpucf.store.keys import Namespace
+from gpucf.store.operations import Operation, Script
+from gpucf.store.payloads import unpack_outcome
+from gpucf.store.schedule import Schedule
+
+LONGEST_HEALTHY_WAIT_S = 60
+_MOST_FAILURES = 10
+_MOST_NAMESPACES = 1000
+
+_SCRIPT = Script("jobs", "status")
+
+
+class _Report(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class ServerStatus(_Report):
+    """Fields are None where the Redis user may not run INFO."""
+
+    software: str | None
+    persistence: Literal["aof", "none"] | None
+    persistence_failing: bool
+    eviction_policy: str | None
+    used_bytes: int | None
+    max_bytes: int | None
+
+
+class WorkerStatus(_Report):
+    name: str
+    queues: list[str]
+    state: Literal["starting", "idle", "busy"]
+    device: str | None
+    backend: str | None
+    memory_bytes: int  # in use on its device
+    versions: dict[str, int]  # per namespace that it holds
+    metrics: str  # in Prometheus' text format
+
+
+class QueueStatus(_Report):
+    name: str
+    depth: int
+    oldest_wait_s: float
+
+
+class Failure(_Report):
+    job: str
+    description: str
+    ended_at: str
+    error: str
+
+
+class LastRecompute(_Report):
+    version: int
+    users: int
+    items: int
+    seconds: float
+    published_at: datetime
+
+
+class RunningRecompute(_Report):
+    """`shards` is 0 until the work has been split, and for a compaction."""
+
+    job: str
+    shards: int
+    shards_done: int
+
+
+class Status(_Report):
+    server: ServerStatus
+    workers: list[WorkerStatus]
+    queues: list[QueueStatus]
+    failures: list[Failure]  # the latest first, of all namespaces
+    namespaces: list[str]  # the most recently written first
+    namespace: str
+    version: int
+    lag: int  # writes that no worker has applied yet
+    last_recompute: LastRecompute | None
+    running_recompute: RunningRecompute | None
+    schedule: Schedule | None
+    next_recompute: datetime | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def problems(self) -> list[str]:
+        """What makes the service unhealthy."""
+        server, found = self.server, []
+        for queue in self.queues:
+            if not any(queue.name in worker.queues for worker in self.workers):
+                found.append(f"no worker serves the queue {queue.name}")
+            elif queue.name == INTERACTIVE and queue.oldest_wait_s > LONGEST_HEALTHY_WAIT_S:
+                found.append(f"a query has waited {queue.oldest_wait_s:.0f} s")
+        if (server.eviction_policy or "").startswith("allkeys"):
+            found.append("Redis can evict ratings; set maxmemory-policy to noeviction")
+        if server.max_bytes and (server.used_bytes or 0) >= server.max_bytes:
+            found.append("Redis is full; raise its maxmemory")
+        if server.persistence_failing:
+            found.append("Redis cannot write its append-only file; look at its disk")
+        return found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if self.server.persistence == "none":
+            found.append(
+                "a crash of Redis loses recent writes; set appendonly yes, appendfsync always"
+            )
+        if (self.server.eviction_policy or "").startswith("volatile"):
+            found.append("Redis can evict job results; set maxmemory-policy to noeviction")
+        return found
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def healthy(self) -> bool:
+        return not self.problems
+
+
+def read(namespace: Namespace) -> Operation[Status]:
+    (
+        info,
+        meta_text,
+        reports,
+        queues,
+        failures,
+        running,
+        schedule,
+        due,
+        names,
+    ) = yield from _SCRIPT.call(
+        "status",
+        prefix=namespace.prefix,
+        namespace=namespace.name,
+        queues=QUEUES,
+        most_failures=_MOST_FAILURES,
+        most_namespaces=_MOST_NAMESPACES,
+    )
+    meta = json.loads(meta_text)
+    workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
+    # Workers report now and then, but a write that has no job waiting has been applied.
+    applied = max((worker.versions.get(namespace.name, 0) for worker in workers), default=0)
+    waiting = queues[QUEUES.index(INTERACTIVE)][0]
+    return Status(
+        server=_server(info.decode(errors="replace")),
+        workers=workers,
+        queues=[
+            QueueStatus(name=name, depth=depth, oldest_wait_s=float(waited))
+            for name, (depth, waited) in zip(QUEUES, queues, strict=True)
+        ],
+        failures=sorted(map(_failure, failures), key=lambda f: f.ended_at)[::-1][:_MOST_FAILURES],
+        namespaces=[name.decode() for name in names],
+        namespace=namespace.name,
+        version=meta["version"],
+        lag=max(min(meta["version"] - applied, waiting), 0),
+        last_recompute=LastRecompute.model_validate_json(meta["generation"])
+        if "generation" in meta
+        else None,
+        running_recompute=running
+        and RunningRecompute(
+            job=running[0], shards=running[1], shards_done=running[1] - running[2]
+        ),
+        schedule=schedule and Schedule.of(**json.loads(schedule)),
+        next_recompute=due and datetime.fromtimestamp(float(due), UTC),
+    )
+
+
+def _server(info: str) -> ServerStatus:
+    fields = dict(line.split(":", 1) for line in info.splitlines() if ":" in line)
+    name = "valkey" if "valkey_version" in fields else "redis"
+    return ServerStatus.model_validate(
+        {
+            "software": f"{name} {fields[f'{name}_version']}" if fields else None,
+            "persistence": {"1": "aof", "0": "none"}.get(fields.get("aof_enabled", "")),
+            "persistence_failing": fields.get("aof_last_write_status") == "err",
+            "eviction_policy": fields.get("maxmemory_policy"),
+            "used_bytes": fields.get("used_memory"),
+            "max_bytes": fields.get("maxmemory"),
+        }
+    )
+
+
+def _failure(reply: list[Any]) -> Failure:
+    job, description, ended_at, entry = reply
+    return Failure(
+        job=job, description=description, ended_at=ended_at, error=str(unpack_outcome(entry))
+    )

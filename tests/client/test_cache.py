@@ -1,0 +1,136 @@
+import pytest
+from pytest import approx
+
+from gpucf import Recommender, ResultTimeout
+from gpucf.store import log
+from tests.oracle import random_ratings
+from tests.services import work_off
+
+ROWS = random_ratings(0, users=40, items=60, density=0.2)
+USERS = sorted({user for user, _, _ in ROWS})
+
+
+@pytest.fixture
+def published(server, lone):
+    """Recomputed lists and no worker, so that whatever is not served from the cache times out."""
+    lone.rate_many(ROWS)
+    lone.describe_items([(f"i{i}", None, ["odd"] * (i % 2)) for i in range(60)])
+    lone.recompute()
+    work_off(server.url)
+    return type(lone)(server.url, timeout=0)
+
+
+def assert_would_compute(call, *arguments, **options):
+    with pytest.raises(ResultTimeout):
+        call(*arguments, **options)
+
+
+def test_a_recompute_caches_every_list(published):
+    model = Recommender(ROWS)
+    items = sorted({item for _, item, _ in ROWS})
+    for call, ids in [("recommend", USERS), ("similar_users", USERS), ("similar_items", items)]:
+        lists = getattr(published, f"{call}_many")(ids, 100)
+        for found, expected in zip(lists, getattr(model, f"{call}_many")(ids, 100), strict=True):
+            assert (found.cached, found.version, found.personal) == (True, 2, expected.personal)
+            assert dict(zip(found.ids, found.scores, strict=True)) == approx(
+                dict(zip(expected.ids, expected.scores, strict=True)), abs=1e-5
+            )
+    assert published.cached.recommend_many(["nobody", "u1"]) == [None, published.recommend("u1")]
+    assert_would_compute(published.recommend, "u1", fresh=True)
+    assert_would_compute(published.similar_users, "u1", least=True)
+
+
+def test_a_rated_item_leaves_the_cached_list_at_once(published):
+    before = published.recommend("u1", 12).ids
+    published.rate("u1", before[0], 1)
+    published.increment("u1", before[2])
+    assert published.cached.recommend("u1").ids == [before[1], *before[3:]]
+    assert_would_compute(published.recommend, "u1")
+    assert_would_compute(published.similar_users, "u1")
+    assert_would_compute(published.similar_items, before[0])
+    assert published.recommend("u2").cached
+
+
+def test_the_update_job_refreshes_the_lists(server, published):
+    receipt = published.rate("u1", "i7", 5)
+    work_off(server.url)
+    found = published.recommend("u1")
+    assert (found.cached, found.version) == (True, receipt.version)
+    assert found == Recommender([*ROWS, ("u1", "i7", 5)]).recommend("u1")
+
+
+def test_a_large_write_drops_only_its_users_lists(published):
+    published.rate_many([("u1", f"new{i}", 3) for i in range(log.SMALL_WRITE + 1)])
+    assert published.cached.recommend("u1") is None
+    assert published.recommend("u2").cached
+
+
+def test_a_huge_write_or_a_swap_drops_all_lists(server, published, monkeypatch):
+    monkeypatch.setattr(log, "MOST_MARKED_IDS", 3)
+    published.rate_many([("u1", "a", 3), ("u2", "b", 3)])
+    assert published.cached.recommend("u3") is None
+    published.recompute()
+    work_off(server.url)
+    assert published.cached.recommend("u3")
+    published.replace_all([("u3", "a", 3)])
+    assert published.cached.recommend("u3") is None
+
+
+def test_hiding_showing_and_deleting_reach_the_cache_at_once(published):
+    items, users = published.recommend("u1", 11).ids, published.similar_users("u1", 4).ids
+    published.hide_item(items[0])
+    assert published.recommend("u1").ids == items[1:]
+    published.show_item(items[0])
+    assert published.recommend("u1").ids == items[:10]
+
+    published.delete_item(items[1])
+    published.delete_user(users[0])
+    assert items[1] not in published.recommend("u1").ids
+    assert published.similar_users("u1", 3).ids == users[1:]
+    assert published.cached.recommend(users[0]) is published.cached.similar_items(items[1]) is None
+    published.rate("u2", items[1], 4)
+    assert published.recommend("u1").ids == items[:10]
+
+
+def test_filters_and_pages_are_served_from_the_cache(published):
+    whole = published.recommend("u1", 100).ids
+    odd = [item for item in whole if int(item[1:]) % 2]
+    assert published.recommend("u1", 3, tags="odd", offset=2).ids == odd[2:5]
+    assert published.recommend("u1", 3, exclude=whole[:2]).ids == whole[2:5]
+    assert published.recommend("u1", 2, only=whole[-2:]).ids == whole[-2:]
+    assert [
+        i for at in range(0, 70, 7) for i in published.recommend("u1", 7, offset=at).ids
+    ] == whole
+    assert published.cached.recommend("u1", 3, only=whole[-2:]).ids == whole[-2:]
+    assert_would_compute(published.recommend, "u1", 3, only=whole[-2:])
+    assert published.cached.recommend("u1", include_seen=True) is None
+
+
+def test_new_settings_outdate_the_lists(published):
+    published.configure(recommend={"k": 2})
+    assert published.cached.recommend("u1").version == 2
+    assert_would_compute(published.recommend, "u1")
+
+
+def test_an_old_list_is_good_until_anything_is_written(server, published):
+    published.configure(cache={"max_age_s": 0})
+    published.recompute()
+    work_off(server.url)
+    assert published.recommend("u1").cached
+    published.rate("u2", "i1", 3)
+    assert_would_compute(published.recommend, "u1")
+
+
+def test_an_answer_is_left_cached_and_a_longer_one_is_computed(client):
+    client.configure(cache={"size": 5})
+    client.rate_many(random_ratings(1, users=60, items=60)).job.result()
+    assert client.cached.recommend("u1") is None
+    first = client.recommend("u1", 3)
+    assert (first.cached, client.recommend("u1", 5).cached) == (False, True)
+    longer = client.recommend("u1", 8)
+    assert (len(longer), longer.cached) == (8, False)
+    for item in longer.ids:
+        client.hide_item(item)
+    assert len(client.recommend("u1", 3)) == 3
+    assert not client.recommend("nobody").cached
+    assert client.cached.recommend("nobody") is None

@@ -1,0 +1,66 @@
+"""Our Lua writes RQ's records, so RQ itself must be able to read them."""
+
+import pytest
+from rq import Queue, Worker
+from rq.job import Job
+from rq.serializers import JSONSerializer
+from rq.suspension import resume, suspend
+
+from gpucf import UnknownId
+from gpucf.store.jobs import INTERACTIVE
+from gpucf_workers import jobs
+from tests.oracle import EXAMPLE
+from tests.services import work_off
+
+
+@pytest.fixture
+def queue(server):
+    return Queue(INTERACTIVE, server.redis, serializer=JSONSerializer)
+
+
+def test_rq_reads_our_jobs_and_results(server, lone, queue):
+    write = lone.rate_many(EXAMPLE).job
+    good, bad = lone.submit.predict("Eve", "Up"), lone.submit.similar_users("Eve")
+    assert [(job.id, job.func) for job in queue.jobs] == [
+        (write.id, jobs.update),
+        (good.id, jobs.query),
+        (bad.id, jobs.query),
+    ]
+    work_off(server.url)
+    done, failed = Job.fetch_many([good.id, bad.id], server.redis, JSONSerializer)
+    assert done.is_finished
+    assert done.enqueued_at <= done.started_at <= done.ended_at
+    assert done.return_value() == {"type": "Prediction", "one": list(good.result())}
+    assert failed.latest_result().exc_string.startswith("UnknownId: unknown user 'Eve'")
+    assert set(queue.finished_job_registry.get_job_ids()) == {write.id, good.id}
+    assert queue.failed_job_registry.get_job_ids() == [bad.id]
+    assert queue.started_job_registry.count == 0
+    assert 0 < server.redis.ttl(done.key) < server.redis.ttl(failed.key) <= 3600
+
+
+def test_we_run_jobs_that_rq_enqueued_and_wake_their_dependents(server, lone, queue):
+    lone.rate_many(EXAMPLE)
+    query = {"kind": "similar_users", "ids": ["Bob"], "single": True}
+    first = queue.enqueue("gpucf_workers.jobs.query", "default", query)
+    second = queue.enqueue(
+        "gpucf_workers.jobs.query", "default", {**query, "ids": ["Eve"]}, depends_on=first
+    )
+    work_off(server.url)
+    assert lone.job(first.id).result(0).ids == ["Alice"]
+    with pytest.raises(UnknownId):
+        lone.job(second.id).result(0)
+
+
+def test_rq_can_suspend_our_workers(server, lone):
+    job = lone.rate_many(EXAMPLE).job
+    suspend(server.redis)
+    work_off(server.url)
+    assert job.status() == "queued"
+    resume(server.redis)
+    work_off(server.url)
+    assert job.status() == "finished"
+
+
+def test_rq_lists_our_workers(service):
+    workers = Worker.all(service.redis, serializer=JSONSerializer)
+    assert [worker.queue_names() for worker in workers] == [[INTERACTIVE, "gpucf-bulk"]] * 2

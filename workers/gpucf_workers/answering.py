@@ -1,0 +1,113 @@
+"""Answer many waiting queries with few computations, and cache the lists."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from itertools import accumulate, chain, pairwise
+from typing import Any, cast
+
+from gpucf.engine.answers import answer, answer_lists
+from gpucf.engine.ids import UNKNOWN
+from gpucf.engine.prediction import predict
+from gpucf.errors import GpucfError, Overloaded, Unavailable
+from gpucf.queries import SIDES, ListKind, ListQuery, PredictQuery, Query
+from gpucf.results import Ranking
+from gpucf.store import cache
+from gpucf.store.link import Link
+from gpucf_workers.replica import Replica
+
+
+class Answering:
+    def __init__(self, link: Link, replica: Replica) -> None:
+        self._link = link
+        self._replica = replica
+        self._model = replica.model
+
+    def answer(self, queries: Mapping[str, Query]) -> dict[str, object]:
+        """Per job, its result or its error."""
+        groups: defaultdict[Hashable, dict[str, Query]] = defaultdict(dict)
+        for job_id, query in queries.items():
+            groups[self._group_of(query) or job_id][job_id] = query
+        outcomes: dict[str, object] = {}
+        for group in groups.values():
+            outcomes.update(zip(group, self._isolated(list(group.values())), strict=True))
+        return outcomes
+
+    def refresh(self, users: Iterable[str]) -> None:
+        """Cache new lists for those of the users who still have ratings."""
+        known = self._known("recommend", list(users))
+        if known:
+            self._cached("recommend", known, self._model.settings.cache.size)
+            self._cached("similar_users", known, self._model.settings.cache.size)
+
+    def _group_of(self, query: Query) -> Hashable:
+        """Equal for queries that one computation can answer."""
+        if isinstance(query, ListQuery):
+            if self._is_plain(query):
+                return query.kind, max(query.depth, self._model.settings.cache.size)
+            return query.model_copy(update={"ids": (), "single": False})
+        return PredictQuery if isinstance(query, PredictQuery) else None
+
+    def _isolated(self, queries: Sequence[Query]) -> Sequence[object]:
+        """One query's unknown id must not fail the others."""
+        try:
+            return self._together(queries)
+        except Unavailable:
+            raise
+        except GpucfError as error:
+            if len(queries) == 1:
+                return [error]
+        half = len(queries) // 2
+        return [*self._isolated(queries[:half]), *self._isolated(queries[half:])]
+
+    def _together(self, queries: Sequence[Any]) -> Sequence[object]:
+        first = queries[0]
+        if isinstance(first, PredictQuery):
+            users = list(chain.from_iterable(query.users for query in queries))
+            items = list(chain.from_iterable(query.items for query in queries))
+            bounds = pairwise(accumulate((len(query.users) for query in queries), initial=0))
+            predictions = predict(self._model, users, items)
+            parts: list[list[Any]] = [predictions[start:end] for start, end in bounds]
+        elif isinstance(first, ListQuery):
+            parts = self._lists(queries)
+        else:
+            return [answer(self._model, first)]
+        return [part[0] if q.single else part for q, part in zip(queries, parts, strict=True)]
+
+    def _lists(self, queries: Sequence[ListQuery]) -> list[list[Ranking]]:
+        first = queries[0]
+        ids = tuple(dict.fromkeys(chain.from_iterable(query.ids for query in queries)))
+        if not self._is_plain(first):
+            lists = answer_lists(self._model, first.model_copy(update={"ids": ids}))
+            by_id = dict(zip(ids, lists, strict=True))
+            return [[by_id[id_] for id_ in query.ids] for query in queries]
+        size = max(first.depth, self._model.settings.cache.size)
+        by_id = self._cached(first.kind, ids, size)
+        return [self._pages(query, by_id, size) for query in queries]
+
+    def _pages(self, query: ListQuery, whole: Mapping[str, Ranking], size: int) -> list[Ranking]:
+        hidden = self._model.catalogue.hidden if SIDES[query.kind][1] == "item" else frozenset()
+        pages = [whole[id_].page(query.offset, query.n, hidden) for id_ in query.ids]
+        cut_short = (
+            len(p) < query.n and len(whole[i]) == size
+            for i, p in zip(query.ids, pages, strict=True)
+        )
+        return answer_lists(self._model, query) if any(cut_short) else pages
+
+    def _cached(self, kind: ListKind, ids: Sequence[str], size: int) -> dict[str, Ranking]:
+        query = ListQuery.model_construct(kind=kind, ids=tuple(ids), n=size)
+        lists = dict(zip(ids, answer_lists(self._model, query, hide=False), strict=True))
+        # Anyone can ask about any id, so only lists of known ones take room.
+        packed = {id_: cache.pack(lists[id_], size) for id_ in self._known(kind, ids)}
+        with suppress(Overloaded):  # a full Redis still gets the answer
+            replica = self._replica
+            self._link.run(cache.store(replica.namespace, kind, replica.position, packed))
+        return lists
+
+    def _known(self, kind: ListKind, ids: Sequence[str]) -> list[str]:
+        positions = cast(list[int], self._model.matrix.find(SIDES[kind][0], ids).tolist())
+        return [id_ for id_, at in zip(ids, positions, strict=True) if at != UNKNOWN]
+
+    @staticmethod
+    def _is_plain(query: ListQuery) -> bool:
+        return query.cacheable and not (query.tags or query.exclude or query.only is not None)

@@ -1,0 +1,117 @@
+"""Run claimed jobs on the device. This is where a worker first needs torch."""
+
+import logging
+import os
+import reprlib
+import resource
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+
+from gpucf.errors import GpucfError, InvalidInput, JobFailed, ServerUnreachable
+from gpucf.kernels.choose import choose_backend
+from gpucf.store.claims import Claimed
+from gpucf.store.jobs import Call
+from gpucf.store.keys import Namespace
+from gpucf.store.link import Link
+from gpucf_workers.jobs import ALLOWED, Context, Outcomes
+from gpucf_workers.options import WorkerOptions
+from gpucf_workers.replicas import Replicas
+
+logger = logging.getLogger(__name__)
+
+_MATRIX_SHARE = 0.25  # of the device's memory, where no budget is given
+
+
+def is_fatal(error: BaseException) -> bool:
+    """After a CUDA error other than running out of memory, every later call fails too."""
+    if isinstance(error, torch.OutOfMemoryError):
+        return False
+    signs = ("CUDA error", "Triton Error [CUDA]", "CUBLAS_STATUS")
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
+
+
+class Executor:
+    def __init__(self, link: Link, options: WorkerOptions) -> None:
+        if options.threads:
+            torch.set_num_threads(options.threads)
+        half = options.memory_bytes // 2 if options.memory_bytes else None
+        self.backend = choose_backend(options.device, options.backend, half)
+        self.backend.warm_up()
+        self.replicas = Replicas(
+            link, self.backend, half or int(self._total_bytes() * _MATRIX_SHARE)
+        )
+        self._link = link
+        self._worker = options.name
+
+    def memory_bytes(self) -> int:
+        """What tensors take on a GPU; on a CPU, the most that the process has held."""
+        if self.backend.device.type == "cuda":
+            return torch.cuda.memory_allocated(self.backend.device)
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return peak if sys.platform == "darwin" else peak * 1024
+
+    def execute(self, batch: Sequence[Claimed]) -> Iterator[tuple[str, Outcomes]]:
+        """The kind and the outcomes of each group of jobs, as soon as it is done."""
+        groups: defaultdict[tuple[str, Namespace], dict[str, Any]] = defaultdict(dict)
+        refused: Outcomes = {}
+        for job in batch:
+            try:
+                call, argument = _validated(job)
+                groups[call.function, call.namespace][job.id] = argument
+            except InvalidInput as error:
+                refused[job.id] = error
+        if refused:
+            yield "refused", refused
+        for (function, namespace), arguments in groups.items():
+            yield function.rpartition(".")[2], self._outcomes(function, namespace, arguments)
+
+    def tend(self) -> None:
+        try:
+            self.replicas.tend()
+        except Exception as error:
+            self._recover_from(error)
+
+    def _outcomes(self, function: str, namespace: Namespace, arguments: dict[str, Any]) -> Outcomes:
+        handler, _ = ALLOWED[function]
+        try:
+            return handler(Context(self._link, self.replicas, self._worker, namespace), arguments)
+        except Exception as error:
+            failure = self._recover_from(error)
+            if len(arguments) == 1 or failure is error:
+                return dict.fromkeys(arguments, failure)
+        outcomes: Outcomes = {}
+        for job_id, argument in arguments.items():  # only the job at fault should fail
+            outcomes |= self._outcomes(function, namespace, {job_id: argument})
+        return outcomes
+
+    def _recover_from(self, error: Exception) -> GpucfError:
+        """The error to report. Raises where the jobs should be tried again instead."""
+        if isinstance(error, ServerUnreachable) or is_fatal(error):
+            raise error
+        if isinstance(error, GpucfError):
+            return error
+        logger.error("unexpected error", exc_info=error)
+        if isinstance(error, MemoryError | torch.OutOfMemoryError):
+            self.replicas.clear()
+        return JobFailed(f"{type(error).__name__}: {error}")
+
+    def _total_bytes(self) -> int:
+        if self.backend.device.type == "cuda":
+            return torch.cuda.mem_get_info(self.backend.device)[1]
+        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _validated(job: Claimed) -> tuple[Call, Any]:
+    call = Call.parse(job.data)
+    if call.function not in ALLOWED:
+        raise InvalidInput(f"{reprlib.repr(call.function)} is not a gpucf job")
+    if job.has_hooks:
+        raise InvalidInput("gpucf workers run no callbacks or webhooks")
+    try:
+        return call, ALLOWED[call.function][1](*call.arguments)
+    except TypeError:
+        raise InvalidInput(f"wrong arguments for {call.function}") from None

@@ -1,0 +1,178 @@
+"""The RQ worker: one process that keeps its tensors, claims jobs in batches and holds a lease."""
+
+import logging
+import os
+import signal
+import socket
+import threading
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+from redis import Redis
+from rq import Queue, SimpleWorker
+from rq.serializers import JSONSerializer
+from rq.utils import now
+
+from gpucf.errors import GpucfError, Unavailable
+from gpucf.store import log, schedule
+from gpucf.store.claims import LARGEST_BATCH, Claimed
+from gpucf.store.jobs import BULK
+from gpucf.store.keys import Namespace
+from gpucf.store.link import Link
+from gpucf.store.status import WorkerStatus
+from gpucf_workers.metrics import Metrics
+from gpucf_workers.options import WorkerOptions
+
+if TYPE_CHECKING:
+    from gpucf_workers.executor import Executor
+
+logger = logging.getLogger(__name__)
+
+_IDLE_WAIT_S = 0.5
+_TEND_EVERY_S = 1.0
+_HEARTBEAT_EVERY_S = 1.0
+_BULK_TURN_EVERY_S = 5.0  # steady queries must not starve a lone worker's recompute
+_RETRY_S = 2.0
+
+
+class Worker(SimpleWorker):
+    """RQ's own loop spends 57 commands on each job and can lose one, so `work` replaces it."""
+
+    def __init__(self, url: str | None, options: WorkerOptions) -> None:
+        self._link = Link(url, _RETRY_S)
+        super().__init__(
+            list(options.queues),
+            options.name,
+            connection=Redis(connection_pool=Link(url).pool),
+            serializer=JSONSerializer,
+            prepare_for_work=False,
+        )
+        self.hostname, self.pid, self.birth_date = socket.gethostname(), os.getpid(), now()
+        self._options = options
+        self._claims = options.claims()
+        self._metrics = Metrics()
+        self._executor: Executor | None = None
+        self._busy_since: float | None = None
+        self._stopping = False
+        self._stopped = threading.Event()
+
+    def work(self, burst: bool = False, *_: Any, **__: Any) -> bool:
+        """Until SIGTERM or SIGINT, which let the batch in hand finish; with `burst`, until idle."""
+        self._link.run(log.settings(Namespace("")))  # refuses a server that may evict ratings
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGTERM):
+                signal.signal(number, lambda *_: self.stop())
+        self._beat()  # before the slow start, so that callers know that a worker is coming
+        pulse = threading.Thread(target=self._pulse, name="heartbeat", daemon=True)
+        pulse.start()
+        crashed = True
+        try:
+            self._serve(self._start(), burst)
+            crashed = False
+        finally:
+            self._stopped.set()
+            pulse.join()
+            with suppress(GpucfError):  # then the lease runs out
+                self._link.run(self._claims.dismiss(crashed))
+        logger.info("worker %s stopped", self.name)
+        return True
+
+    def stop(self) -> None:
+        self._stopping = True
+
+    def _start(self) -> "Executor":
+        logger.info("worker %s is loading torch and its kernels", self.name)
+        from gpucf_workers.executor import Executor
+
+        executor = self._executor = Executor(self._link, self._options)
+        device, backend = executor.backend.device, executor.backend.name
+        queues = " and ".join(self._options.queues)
+        logger.info("worker %s is ready on %s (%s) for %s", self.name, device, backend, queues)
+        return executor
+
+    def _serve(self, executor: "Executor", burst: bool) -> None:
+        tend_at = bulk_turn_at = 0.0
+        has_backlog = True
+        while not self._stopping:
+            try:
+                if time.monotonic() >= tend_at:
+                    executor.tend()
+                    tend_at = time.monotonic() + _TEND_EVERY_S
+                queues = self._options.queues
+                if is_bulk_turn := time.monotonic() >= bulk_turn_at:
+                    queues = queues[::-1]
+                wait_s = 0 if has_backlog or burst else _IDLE_WAIT_S
+                batch = self._link.run(self._claims.claim(queues, wait_s))
+                if batch:
+                    self._execute(executor, batch)
+                elif burst:
+                    return
+                was_bulk = bool(batch) and batch[0].queue == BULK
+                has_backlog = was_bulk or len(batch) == LARGEST_BATCH
+                if is_bulk_turn or was_bulk or not batch:
+                    bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
+            except Unavailable as error:  # the jobs in hand come back with the next claim
+                logger.warning("%s", error)
+                time.sleep(_IDLE_WAIT_S)
+
+    def _execute(self, executor: "Executor", batch: list[Claimed]) -> None:
+        self._busy_since = started = time.monotonic()
+        jobs = {job.id: job for job in batch}
+        try:
+            for kind, outcomes in executor.execute(batch):
+                if not outcomes:
+                    continue
+                for job_id in self._link.run(self._claims.finish(outcomes)):
+                    self._enqueue_dependents(jobs[job_id])
+                took_s = time.monotonic() - started
+                self._metrics.record(kind, outcomes, [jobs[i].waited_s + took_s for i in outcomes])
+                level = logging.INFO if kind in ("recompute", "compact") else logging.DEBUG
+                logger.log(level, "ended %d %s job(s)", len(outcomes), kind)
+        finally:
+            self._busy_since = None
+
+    def _enqueue_dependents(self, job: Claimed) -> None:
+        queue = Queue(job.queue, self.connection, serializer=JSONSerializer)
+        if finished := queue.fetch_job(job.id):
+            queue.enqueue_dependents(finished)
+
+    def _pulse(self) -> None:
+        while not self._stopped.wait(min(_HEARTBEAT_EVERY_S, self._options.lease_s / 4)):
+            since = self._busy_since
+            if since is not None and time.monotonic() - since > self._options.job_timeout_s:
+                # A kernel cannot be interrupted. Exiting hands the jobs to another worker.
+                logger.error("a job has run for over %g s; exiting", self._options.job_timeout_s)
+                os._exit(1)
+            try:
+                self._beat()
+                self._link.run(log.trim_overdue())
+                for namespace in self._link.run(schedule.fire_due()):
+                    logger.info("enqueued the scheduled recompute of %r", namespace.name)
+            except Exception as error:  # without this thread, the lease would run out
+                logger.warning("heartbeat failed: %s", error)
+
+    def _beat(self) -> None:
+        self.last_heartbeat = now()
+        status = self._status()
+        record = self.serialize() | {
+            "state": "started" if status.state == "starting" else status.state,
+            "successful_job_count": self._metrics.succeeded,
+            "failed_job_count": self._metrics.failed,
+            "gpucf": status.model_dump_json(),
+        }
+        for name in self._link.run(self._claims.heartbeat(self._options.queues, record)):
+            logger.warning("worker %s is gone; its jobs are queued again", name)
+
+    def _status(self) -> WorkerStatus:
+        executor = self._executor
+        return WorkerStatus(
+            name=self.name,
+            queues=list(self._options.queues),
+            state="starting" if not executor else "busy" if self._busy_since else "idle",
+            device=str(executor.backend.device) if executor else None,
+            backend=executor.backend.name if executor else None,
+            memory_bytes=executor.memory_bytes() if executor else 0,
+            versions=executor.replicas.versions() if executor else {},
+            metrics=self._metrics.text(),
+        )
