@@ -6,7 +6,7 @@ from torch import Tensor
 
 from gpucf.kernels.cpu import packing, voting
 from gpucf.kernels.cpu.by_rows import rules_of
-from gpucf.kernels.cpu.planning import top_k
+from gpucf.kernels.cpu.planning import Path, top_k
 from gpucf.kernels.cpu.views import Matrix, array_of, factors_of, matrix_of
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 
@@ -57,8 +57,10 @@ class NumbaBackend:
         product = Product(matrix, self.transposed(matrix), symmetric=True)
         rows = torch.arange(2)
         self.row_sums(matrix, None)
-        self.top_k(product, rows, Selection(1, positions))
         self.neighbour_sums(product, rows, matrix, 1, False)
+        selection = Selection(1, positions)
+        for path in Path:
+            top_k(factors_of(product), array_of(rows), rules_of(selection), self.memory_bytes, path)
 
 
 def _sparse_of(matrix: Matrix) -> Sparse:

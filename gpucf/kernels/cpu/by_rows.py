@@ -1,7 +1,7 @@
-"""The top k of any product, one row at a time: add up the row's dots, then collect the best.
+"""The top k of any product, one row at a time.
 
-Collecting has two steps. A quick test against the k-th score so far shortlists columns; when
-enough have gathered they are scored exactly and the k-th score rises.
+A row's dots become float32 scores. The peaks among those give a bar that little more than k
+scores pass, and only these are ranked.
 """
 
 from collections.abc import Iterator
@@ -10,29 +10,46 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
-from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer
-from gpucf.kernels.cpu.lanes import LANES, above, load, multiply_add, store
-from gpucf.kernels.cpu.ranking import MARGIN, WORST_KEY, keep_best, key_of, score_in, write_best
+from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
+from gpucf.kernels.cpu.lanes import LANES, above, larger, load, multiply, store
+from gpucf.kernels.cpu.packing import count_columns, folded
+from gpucf.kernels.cpu.ranking import (
+    WORST_KEY,
+    bar_for,
+    just_below,
+    keep_best,
+    key_of,
+    tie_in,
+    write_best,
+)
+from gpucf.kernels.cpu.row_dots import (
+    add_dots,
+    list_products,
+    merge_products,
+    prefetch_rows,
+    products_in_row,
+)
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (
+    NO_FLOATS,
+    NO_INDICES,
     Array,
     Factors,
     Matrix,
-    add_dots,
     array_of,
     matrix_of,
-    products_in_row,
     score_of,
     weight_of,
 )
 from gpucf.kernels.operands import MIN_SIMILARITY, Selection
 
-SCAN_RATIO = 8  # columns that a scan tests in the time it takes to revisit one product
-_STRETCH = 256  # products revisited between looks at the shortlist
+SCAN_RATIO = 4  # with more columns than this per product, only touched ones get a dot
+_PEAKS_PER_K = 3
+_LAST_TICKET = 2**31 - 1
 
 _ALL_ALLOWED = np.empty(0, np.bool_)
 _NO_PLACES = np.empty(0, np.int64)
-_NONE_EXCLUDED = Matrix(_NO_PLACES, _NO_PLACES, np.empty(0, np.int32), np.empty(0, np.float32), 0)
+_NONE_EXCLUDED = Matrix(_NO_PLACES, _NO_PLACES, NO_INDICES, np.empty(0, np.float32), 0)
 
 
 class Rules(NamedTuple):
@@ -44,13 +61,18 @@ class Rules(NamedTuple):
     least: bool
     allowed: Array
     excluded: Matrix
-    column_of_tie: Array = np.empty(0, np.int32)  # optional: the inverse of tie_order
+    column_of_tie: Array = NO_INDICES  # optional: the inverse of tie_order
+    numbers: Array = NO_INDICES  # optional: each column's number in a prepared product
 
 
 class _Scratch(NamedTuple):
-    dots: Array  # per column; zero between rows
-    listed_columns: Array
-    listed_dots: Array
+    dots: Array  # per column, or per touched column; zero between rows
+    scores: Array  # likewise
+    touched: Array
+    earlier: Array
+    tickets: Array
+    peaks: Array  # the best of every len(peaks)-th score
+    shortlist: Array
     keys: Array
     column_of_tie: Array
 
@@ -66,6 +88,30 @@ def rules_of(selection: Selection) -> Rules:
     )
 
 
+def prepared(factors: Factors, rules: Rules) -> tuple[Factors, Rules]:
+    """The same work with fewer cache misses per product, for a few passes over `right`.
+
+    Offsets and lengths go into the values, and the busiest columns come to lie side by side.
+    """
+    right, lengths = factors.right, factors.column_lengths
+    degrees = np.zeros(right.width, np.int64)
+    count_columns(right, degrees)
+    order = np.argsort(-degrees, kind="stable")
+    numbers = np.empty(right.width, np.int32)
+    numbers[order] = np.arange(right.width)
+    scales = NO_FLOATS
+    if factors.shrink:
+        lengths = lengths[order] if len(lengths) else lengths
+    else:
+        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        lengths = NO_FLOATS
+    allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
+    return (
+        factors._replace(right=folded(right, NO_FLOATS, scales, numbers), column_lengths=lengths),
+        rules._replace(tie_order=rules.tie_order[order], allowed=allowed, numbers=numbers),
+    )
+
+
 def top_k_by_rows(
     factors: Factors,
     rows: Array,
@@ -74,27 +120,28 @@ def top_k_by_rows(
     memory_bytes: int,
     columns: Array,
     scores: Array,
-    dtype: type = np.float64,
 ) -> None:
     width = factors.right.width
-    room = _batch(min(rules.k, width)) + _STRETCH + LANES
+    k = min(rules.k, width)
+    peaks, room = (_PEAKS_PER_K * k // LANES + 1) * LANES, 2 * k + 4 * LANES
 
     def work(claimed: Iterator[Span]) -> None:
         scratch = _Scratch(
-            np.zeros(width + LANES, dtype),
+            np.zeros(width + LANES),
+            np.empty(width + LANES, np.float32),
+            np.empty(width // SCAN_RATIO + LANES, np.int32),
+            np.empty(width // SCAN_RATIO + LANES, np.int32),
+            np.zeros(width, np.int32),
+            np.empty(peaks, np.float32),
             np.empty(room, np.int32),
-            np.empty(room, dtype),
-            np.empty(room, np.int64),
+            np.empty(room + LANES, np.int64),
             rules.column_of_tie if len(rules.column_of_tie) else np.empty(width, np.int32),
         )
+        ticket = 1
         for first, last in claimed:
-            _rank_rows(factors, rows, first, last, rules, scratch, columns, scores)
+            ticket = _rank_rows(factors, rows, first, last, rules, scratch, ticket, columns, scores)
 
-    share(spans, work, memory_bytes // (12 * width + 20 * room))
-
-
-def _batch(k: int) -> int:
-    return 2 * k + LANES
+    share(spans, work, memory_bytes // (24 * width + 12 * room))
 
 
 @kernel
@@ -105,139 +152,119 @@ def _rank_rows(
     last: int,
     rules: Rules,
     scratch: _Scratch,
+    ticket: int,
     columns: Array,
     scores: Array,
-) -> None:
-    dots, excluded = scratch.dots, rules.excluded
+) -> int:
+    width = factors.right.width
     for index in range(first, last):
         row = rows[index]
-        scanning = products_in_row(factors, row) * SCAN_RATIO > factors.right.width
-        add_dots(factors, row, dots)
-        barred = np.nan if rules.least else 0.0
-        if factors.symmetric:
-            dots[row] = barred
-        if len(excluded.starts):
-            for place in range(excluded.starts[row], excluded.ends[row]):
-                dots[excluded.columns[place]] = barred
-        if rules.least:
-            kept = _collect_least(factors, row, rules, scratch)
-        elif scanning:
-            kept = _collect_by_scan(factors, row, rules, scratch)
+        if ticket > _LAST_TICKET - width:
+            for column in range(width):
+                scratch.tickets[column] = 0
+            ticket = 1
+        count = products_in_row(factors, row)
+        if rules.least or count * SCAN_RATIO > width:
+            add_dots(factors, row, scratch.dots)
+            count, first_ticket = width, 0
         else:
-            kept = _collect_by_revisit(factors, row, rules, scratch)
+            list_products(factors, row, scratch.dots, scratch.touched)
+            merge_products(
+                scratch.dots, scratch.touched, count, scratch.tickets, ticket, scratch.earlier
+            )
+            first_ticket = ticket
+            ticket += count
+        prefetch_rows(factors, rows[min(index + 1, last - 1)], rows[min(index + 2, last - 1)])
+        scale = _apply_rules(factors, row, rules, scratch, count, first_ticket)
+        kept = _collect(rules, scratch, count, first_ticket, scale)
         write_best(scratch.keys, kept, scratch.column_of_tie, columns[index], scores[index])
         if rules.least:
             for rank in range(min(kept, rules.k)):
                 scores[index, rank] = 0 - scores[index, rank]
+    return ticket
 
 
 @inlined
-def _is_full(scratch: _Scratch, count: int) -> bool:
-    return count + _STRETCH + LANES >= len(scratch.keys)
-
-
-@inlined
-def _line_of(factors: Factors, row: int, bar: int) -> tuple[Any, Any]:
-    """To beat the key `bar`, a dot must exceed slope * the column's length + base."""
-    score = score_in(bar) * MARGIN
-    if len(factors.row_lengths):
-        return score * factors.row_lengths[row], score * factors.shrink
-    return 0.0, score
+def _column_at(scratch: _Scratch, at: int, first_ticket: int) -> Any:
+    """Without a first ticket, every column has a dot."""
+    return pointer(scratch.touched, 0)[at] if first_ticket else at
 
 
 @subroutine
-def _collect_by_scan(factors: Factors, row: int, rules: Rules, scratch: _Scratch) -> int:
-    """Test every column, LANES at a time."""
-    dots, lengths, width = scratch.dots, factors.column_lengths, factors.right.width
-    listed_columns, listed_dots = (
-        pointer(scratch.listed_columns, 0),
-        pointer(scratch.listed_dots, 0),
-    )
-    kept, listed, bar = variable(0), variable(0), key_of(rules.floor, 0)
-    slope, base = _line_of(factors, row, bar)
-    for start in range(0, width, LANES):
-        if start + LANES <= len(lengths):
-            hits = above(load(dots, start), multiply_add(load(lengths, start), slope, base))
-        else:
-            hits = above(load(dots, start), base)
-        while hits:
-            column = start + lowest_bit(hits)
-            hits &= hits - 1
-            listed_columns[listed], listed_dots[listed] = column, pointer(dots, 0)[column]
-            listed += 1
-        store(dots, start, 0)
-        if _is_full(scratch, kept + listed):
-            kept, bar = _admit(factors, row, rules, scratch, kept, listed, bar)
-            listed = 0
-            slope, base = _line_of(factors, row, bar)
-    return _admit(factors, row, rules, scratch, kept, listed, bar)[0]
-
-
-@subroutine
-def _collect_by_revisit(factors: Factors, row: int, rules: Rules, scratch: _Scratch) -> int:
-    """Test only the columns that the row touched. A second visit finds the dot cleared."""
-    left, right = factors.left, factors.right
+def _apply_rules(
+    factors: Factors, row: int, rules: Rules, scratch: _Scratch, count: int, first_ticket: int
+) -> float:
+    """Make the dots, times the scale returned, scores where higher is better and barred is -inf."""
     dots, lengths = pointer(scratch.dots, 0), pointer(factors.column_lengths, 0)
-    listed_columns, listed_dots = (
-        pointer(scratch.listed_columns, 0),
-        pointer(scratch.listed_dots, 0),
-    )
-    kept, listed, bar = variable(0), variable(0), key_of(rules.floor, 0)
-    slope, base = _line_of(factors, row, bar)
-    for place in range(left.starts[row], left.ends[row]):
-        start, end = right.starts[left.columns[place]], right.ends[left.columns[place]]
-        while start < end:
-            stop = min(start + _STRETCH, end)
-            for at in range(start, stop):
-                column = pointer(right.columns, 0)[at]
-                dot = dots[column]
-                dots[column] = 0
-                listed_columns[listed], listed_dots[listed] = column, dot
-                listed += dot > (
-                    slope * lengths[column] + base if len(factors.column_lengths) else base
-                )
-            start = stop
-            if _is_full(scratch, kept + listed):
-                kept, bar = _admit(factors, row, rules, scratch, kept, listed, bar)
-                listed = 0
-                slope, base = _line_of(factors, row, bar)
-    return _admit(factors, row, rules, scratch, kept, listed, bar)[0]
+    scale = score_of(1.0, weight_of(factors.row_lengths, row), 1.0, 0.0)
+    if len(factors.column_lengths):
+        row_length, scale = factors.row_lengths[row], 1.0
+        for at in range(count):
+            length = lengths[_column_at(scratch, at, first_ticket)]
+            dots[at] = score_of(dots[at], row_length, length, factors.shrink)
+    if rules.least:
+        for at in range(count):
+            dots[at] = -dots[at] * scale if abs(dots[at] * scale) > MIN_SIMILARITY else 0.0
+        scale = 1.0
+    if len(rules.allowed):
+        for at in range(count):
+            is_allowed = rules.allowed[_column_at(scratch, at, first_ticket)]
+            dots[at] = dots[at] if is_allowed else -np.inf
+    if factors.symmetric:
+        _bar(rules, scratch, row, first_ticket)
+    if len(rules.excluded.starts):
+        for place in range(rules.excluded.starts[row], rules.excluded.ends[row]):
+            _bar(rules, scratch, rules.excluded.columns[place], first_ticket)
+    for at in range(count, count + LANES - 1 - (count - 1) % LANES):
+        dots[at] = -np.inf
+    return scale
+
+
+@inlined
+def _bar(rules: Rules, scratch: _Scratch, column: int, first_ticket: int) -> None:
+    number = rules.numbers[column] if len(rules.numbers) else column
+    at = scratch.tickets[number] - first_ticket if first_ticket else number
+    if at >= 0:
+        scratch.dots[at] = -np.inf
 
 
 @subroutine
-def _collect_least(factors: Factors, row: int, rules: Rules, scratch: _Scratch) -> int:
-    """Every column takes part, with its score negated."""
-    kept, listed, bar = variable(0), variable(0), variable(WORST_KEY)
-    for column in range(factors.right.width):
-        dot = scratch.dots[column]
-        scratch.dots[column] = 0
-        scratch.listed_columns[listed], scratch.listed_dots[listed] = column, dot
-        listed += not np.isnan(dot)
-        if _is_full(scratch, kept + listed):
-            kept, bar = _admit(factors, row, rules, scratch, kept, listed, bar)
-            listed = 0
-    return _admit(factors, row, rules, scratch, kept, listed, bar)[0]
-
-
-@subroutine
-def _admit(
-    factors: Factors, row: int, rules: Rules, scratch: _Scratch, kept: int, listed: int, bar: int
-) -> tuple[int, int]:
-    """Move the shortlist into the keys. Returns their number and the key to beat."""
-    keys, lengths = pointer(scratch.keys, 0), pointer(factors.column_lengths, 0)
-    row_length = weight_of(factors.row_lengths, row)
-    for at in range(listed):
-        column, score = scratch.listed_columns[at], 1.0 * scratch.listed_dots[at]
-        if len(factors.column_lengths):
-            score = score_of(score, row_length, lengths[column], factors.shrink)
-        if rules.least:
-            score = -score if abs(score) > MIN_SIMILARITY else 0.0
-        tie = pointer(rules.tie_order, 0)[column]
-        if not len(rules.column_of_tie):
-            pointer(scratch.column_of_tie, 0)[tie] = column
-        key = key_of(score, tie)
-        keys[kept] = key
-        kept += (key > bar) & (not len(rules.allowed) or rules.allowed[column])
-    if kept > rules.k:
-        return rules.k, keep_best(keys, kept, rules.k)
-    return kept, bar
+def _collect(rules: Rules, scratch: _Scratch, count: int, first_ticket: int, scale: float) -> int:
+    """Clear the dots, leave keys that include the k best, and return their number."""
+    dots, scores, peaks = scratch.dots, scratch.scores, scratch.peaks
+    bar = np.float32(-np.inf if rules.least else rules.floor)
+    span, peak = min(-(-count // LANES) * LANES, len(peaks)), 0
+    for start in range(0, span, LANES):
+        store(peaks, start, bar)
+    for start in range(0, count, LANES):
+        store(scores, start, multiply(load(dots, start), scale))
+        store(dots, start, 0)
+        store(peaks, peak, larger(load(scores, start), load(peaks, peak)))
+        peak = peak + LANES if peak + LANES < span else 0
+    if count > rules.k and not rules.least:
+        bar = bar_for(peaks, span, rules.k, bar)
+    shortlist, keys = pointer(scratch.shortlist, 0), pointer(scratch.keys, 0)
+    kept, least_key, start = variable(0), variable(WORST_KEY), 0
+    while start < count:
+        listed = 0
+        while start < count and kept + listed + LANES <= len(scratch.shortlist):
+            hits = above(load(scores, start), bar)
+            while hits:
+                shortlist[listed] = start + lowest_bit(hits)
+                prefetch(rules.tie_order, _column_at(scratch, shortlist[listed], first_ticket))
+                hits &= hits - 1
+                listed += 1
+            start += LANES
+        for index in range(listed):
+            column = _column_at(scratch, shortlist[index], first_ticket)
+            tie = pointer(rules.tie_order, 0)[column]
+            if not len(rules.column_of_tie):
+                pointer(scratch.column_of_tie, 0)[tie] = column
+            keys[kept] = key_of(pointer(scores, 0)[shortlist[index]], tie)
+            kept += keys[kept] > least_key
+        if start < count and kept > rules.k:
+            kept, least_key = rules.k, keep_best(keys, kept, rules.k)
+            bar = max(bar, just_below(least_key))
+    for index in range(kept):
+        prefetch(scratch.column_of_tie, tie_in(keys[index]))
+    return kept

@@ -14,12 +14,21 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS: dict[str, Any] = {
     "_nrt": False,
     "nogil": True,
+    "fastmath": {"contract"},
     "error_model": "numpy",
     "no_cfunc_wrapper": True,
 }
 
 # Numba's cache notices changes to a kernel's own file only, and kernels call into these too.
-_SHARED_FILES = ("compiling.py", "intrinsics.py", "lanes.py", "ranking.py", "views.py")
+_SHARED_FILES = (
+    "compiling.py",
+    "intrinsics.py",
+    "lanes.py",
+    "ranking.py",
+    "row_dots.py",
+    "tiles.py",
+    "views.py",
+)
 _SHARED_DIGEST = zlib.crc32(
     b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)
 )
@@ -37,7 +46,8 @@ def kernel(function: Function) -> Function:
 
 def subroutine(function: Function) -> Function:
     """Called from kernels only."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options = {"no_cpython_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(**options)(function))
 
 
 def inlined(function: Function) -> Function:

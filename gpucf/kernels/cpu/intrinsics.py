@@ -14,6 +14,11 @@ def element_address(context: Any, builder: Any, array_type: Any, array: Any, ind
     return builder.gep(context.make_array(array_type)(context, builder, array).data, [index])
 
 
+def call(builder: Any, name: str, result_type: Any, *arguments: Any) -> Any:
+    kind = ir.FunctionType(result_type, [argument.type for argument in arguments])
+    return builder.call(builder.module.declare_intrinsic(name, fnty=kind), arguments)
+
+
 @intrinsic
 def pointer(_: Any, array: Any, start: Any) -> Any:
     """Like array.flat[start:], but indexing it skips the test for negative indices."""
@@ -21,7 +26,7 @@ def pointer(_: Any, array: Any, start: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return element_address(context, builder, array, *arguments)
 
-    return types.CPointer(array.dtype)(array, types.int64), emit
+    return types.CPointer(array.dtype)(array, types.int64), emit  # type: ignore[no-untyped-call]
 
 
 @intrinsic
@@ -30,10 +35,9 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
         address = element_address(context, builder, array, *arguments)
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _INT32, _INT32, _INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        address = builder.bitcast(address, cgutils.voidptr_t)
         read, keep, data = _INT32(0), _INT32(3), _INT32(1)
-        builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), read, keep, data])
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, keep, data)
 
     return types.void(array, types.int64), emit
 

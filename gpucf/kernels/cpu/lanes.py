@@ -6,11 +6,12 @@ An operation works in the type of its first argument. The others may be lanes or
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
-from numba.core.datamodel import models, register_default
+from numba.core import types
+from numba.core.datamodel import models
+from numba.core.datamodel.registry import register_default
 
 from gpucf.kernels.cpu.compiling import intrinsic
-from gpucf.kernels.cpu.intrinsics import element_address
+from gpucf.kernels.cpu.intrinsics import call, element_address
 
 LANES = 64  # a comparison's result fills one int64
 
@@ -25,7 +26,7 @@ class Lanes(types.Type):
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))
+        super().__init__(manager, lanes, ir.VectorType(element, LANES))  # type: ignore[no-untyped-call]
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
@@ -43,6 +44,11 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes)
 def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
     pairs = zip(arguments, signature.args, strict=True)
     return [_convert(context, builder, value, kind, signature.args[0]) for value, kind in pairs]
+
+
+def _greater(builder: Any, lanes: Lanes, x: Any, y: Any) -> Any:
+    is_float = isinstance(lanes.dtype, types.Float)
+    return (builder.fcmp_ordered if is_float else builder.icmp_signed)(">", x, y)
 
 
 def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
@@ -100,10 +106,10 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def above(_: Any, a: Any, b: Any) -> Any:
-    """Of floats: a mask with bit i set where a[i] > b[i]."""
+    """A mask with bit i set where a[i] > b[i]."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.fcmp_ordered(">", *_operands(context, builder, signature, arguments))
+        flags = _greater(builder, a, *_operands(context, builder, signature, arguments))
         return builder.bitcast(flags, ir.IntType(LANES))
 
     return types.int64(a, b), emit
@@ -111,15 +117,31 @@ def above(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def count_above(_: Any, a: Any, b: Any) -> Any:
-    """Of int64s: in how many lanes a[i] > b[i]."""
+    """In how many lanes a[i] > b[i]."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        x, y = _operands(context, builder, signature, arguments)
-        kind = ir.FunctionType(x.type.element, [x.type])
-        name = f"llvm.vector.reduce.add.v{LANES}i64"
-        add_up = cgutils.get_or_insert_function(builder.module, kind, name)
-        return builder.neg(
-            builder.call(add_up, [builder.sext(builder.icmp_signed(">", x, y), x.type)])
-        )
+        flags = _greater(builder, a, *_operands(context, builder, signature, arguments))
+        whole = ir.VectorType(ir.IntType(a.dtype.bitwidth), LANES)
+        name = f"llvm.vector.reduce.add.v{LANES}i{a.dtype.bitwidth}"
+        minus_count = call(builder, name, whole.element, builder.sext(flags, whole))
+        return builder.neg(builder.sext(minus_count, ir.IntType(64)))
 
     return types.int64(a, b), emit
+
+
+@intrinsic
+def largest(_: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, __: Any, arguments: Any) -> Any:
+        name = f"llvm.vector.reduce.fmax.v{LANES}f{a.dtype.bitwidth}"
+        return call(builder, name, context.get_value_type(a.dtype), *arguments)
+
+    return a.dtype(a), emit
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        x, y = _operands(context, builder, signature, arguments)
+        return builder.select(_greater(builder, a, x, y), x, y)
+
+    return a(a, b), emit

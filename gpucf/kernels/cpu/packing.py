@@ -5,10 +5,19 @@ import torch
 
 from gpucf.kernels.cpu.compiling import kernel
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
-from gpucf.kernels.cpu.threads import SHORTEST_TASK, for_each, spans_of, spans_of_size
-from gpucf.kernels.cpu.views import Array, Matrix, entry, row_offset, weight_of
+from gpucf.kernels.cpu.threads import for_each, spans_of, spans_of_size
+from gpucf.kernels.cpu.views import (
+    NO_FLOATS,
+    NO_INDICES,
+    Array,
+    Matrix,
+    entry,
+    row_offset,
+    weight_of,
+)
 
 _LOOK_AHEAD = 16  # entries between asking for a cache line and writing to it
+_SMALLEST_PART = 250_000  # entries that repay starting a thread
 
 
 def packed(bounds: Array, columns: Array, values: Array, width: int) -> Matrix:
@@ -51,12 +60,12 @@ def transposed(matrix: Matrix) -> Matrix:
         spans_of_size(counts, total / _parts(total, matrix.width)) if total else [(0, len(counts))]
     )
     parts = [matrix._replace(starts=matrix.starts[a:b], ends=matrix.ends[a:b]) for a, b in spans]
-    return _sort_by_column(parts, np.empty(0, np.int32), len(counts))
+    return _sort_by_column(parts, NO_INDICES, len(counts))
 
 
 def _parts(entries: int, width: int) -> int:
     """Each part of a sort counts every column, so wide matrices get fewer."""
-    return max(1, min(torch.get_num_threads(), entries // max(SHORTEST_TASK // 4, width)))
+    return max(1, min(torch.get_num_threads(), entries // max(_SMALLEST_PART, width)))
 
 
 def _sort_by_column(parts: list[Matrix], labels: Array, height: int) -> Matrix:
@@ -142,3 +151,39 @@ def _sum_rows(
             total += weighted
             square += weighted * value
         sums[row], squares[row] = total, square
+
+
+def folded(
+    matrix: Matrix,
+    row_scales: Array = NO_FLOATS,
+    column_scales: Array = NO_FLOATS,
+    numbers: Array = NO_INDICES,
+) -> Matrix:
+    """A copy that stores what `matrix` reads, times the scales, with the columns renumbered."""
+    columns = np.empty_like(matrix.columns) if len(numbers) else matrix.columns
+    result = Matrix(matrix.starts, matrix.ends, columns, np.empty_like(matrix.values), matrix.width)
+    spans = spans_of(matrix.ends - matrix.starts)
+    for_each(
+        spans, lambda span: _fold_rows(matrix, row_scales, column_scales, numbers, *span, result)
+    )
+    return result
+
+
+@kernel
+def _fold_rows(
+    matrix: Matrix,
+    row_scales: Array,
+    column_scales: Array,
+    numbers: Array,
+    first: int,
+    last: int,
+    result: Matrix,
+) -> None:
+    for row in range(first, last):
+        offset, row_scale = row_offset(matrix, row), weight_of(row_scales, row)
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            column = pointer(matrix.columns, 0)[place]
+            scale = row_scale * weight_of(column_scales, column)
+            pointer(result.values, 0)[place] = entry(matrix, place, offset) * scale
+            if len(numbers):
+                pointer(result.columns, 0)[place] = pointer(numbers, 0)[column]

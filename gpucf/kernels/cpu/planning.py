@@ -1,19 +1,162 @@
 """Choosing how to work out a top k, from the operands' degrees and the memory budget."""
 
+from enum import Enum, auto
+
 import numpy as np
 
-from gpucf.kernels.cpu.by_rows import Rules, top_k_by_rows
+from gpucf.kernels.cpu.by_rows import SCAN_RATIO, Rules, prepared, top_k_by_rows
+from gpucf.kernels.cpu.by_tiles import board_bytes_per_row, top_k_by_tiles
+from gpucf.kernels.cpu.row_dots import count_products
 from gpucf.kernels.cpu.threads import spans_of
-from gpucf.kernels.cpu.views import Array, Factors, count_products
+from gpucf.kernels.cpu.tiles import Layout, tile_bytes
+from gpucf.kernels.cpu.views import Array, Factors
+
+SMALL_BATCH = 256  # up to this many rows add up in float64, straight from the operands
+LAYOUT = Layout()
+
+# Rough nanoseconds on one core. Only their ratios matter.
+_ROW_PRODUCT = 0.9
+_ROW_COLUMN = 0.4
+_ROW_RESULT = 30  # per entry
+_TILE_PRODUCT = 0.7
+_TILE_PAIR = 0.6
+_TILE_LIST = 15  # per streamed entry and tile
+_TILE_RESULT = 80
+_HELD_ENTRY = 12
+_HELD_DIMENSION = 20  # per tile
+_PRODUCTS_TO_PREPARE = 16  # per entry of `right`
+
+_SHORTEST_FLOAT32_LENGTH = 1e-15  # products of smaller numbers underflow
 
 
-def top_k(factors: Factors, rows: Array, rules: Rules, memory_bytes: int) -> tuple[Array, Array]:
+class Path(Enum):
+    ROWS = auto()
+    PREPARED_ROWS = auto()
+    TILES = auto()
+    MIRRORED_TILES = auto()
+
+
+def top_k(
+    factors: Factors, rows: Array, rules: Rules, memory_bytes: int, path: Path | None = None
+) -> tuple[Array, Array]:
+    """Columns and scores, by the cheapest path unless one is given."""
     columns = np.empty((len(rows), rules.k), np.int32)
     scores = np.empty((len(rows), rules.k), np.float32)
-    spans = [(0, len(rows))]
-    if len(rows) > 1:
-        products = np.empty(len(rows), np.int64)
-        count_products(factors, rows, products)
-        spans = spans_of(products + 20 * rules.k)
+    if path or len(rows) > SMALL_BATCH:
+        _top_k_in_bulk(factors, rows, rules, memory_bytes, path, columns, scores)
+        return columns, scores
+    spans = spans_of(products_by_row(factors, rows)) if len(rows) > 1 else [(0, len(rows))]
     top_k_by_rows(factors, rows, rules, spans, memory_bytes, columns, scores)
     return columns, scores
+
+
+def _top_k_in_bulk(
+    factors: Factors,
+    rows: Array,
+    rules: Rules,
+    memory_bytes: int,
+    path: Path | None,
+    columns: Array,
+    scores: Array,
+) -> None:
+    products = products_by_row(factors, rows)
+    path = path or choose_path(factors, rows, rules, products, memory_bytes)
+    column_of_tie = np.empty_like(rules.tie_order)
+    column_of_tie[rules.tie_order] = np.arange(len(column_of_tie))
+    rules = rules._replace(column_of_tie=column_of_tie)
+    if path is Path.MIRRORED_TILES:
+        top_k_by_tiles(factors, rows, rules, True, LAYOUT, columns, scores)
+    elif path is Path.TILES:
+        size = max(1, _rows_on_board(factors, rules, memory_bytes))
+        for start in range(0, len(rows), size):
+            batch = slice(start, start + size)
+            top_k_by_tiles(
+                factors, rows[batch], rules, False, LAYOUT, columns[batch], scores[batch]
+            )
+    else:
+        if path is Path.PREPARED_ROWS:
+            factors, rules = prepared(factors, rules)
+            memory_bytes -= _prepared_bytes(factors)
+        spans = spans_of(_row_costs(factors, rules, products))
+        top_k_by_rows(factors, rows, rules, spans, memory_bytes, columns, scores)
+
+
+def products_by_row(factors: Factors, rows: Array) -> Array:
+    counts = np.empty(len(rows), np.int64)
+    count_products(factors, rows, counts)
+    return counts
+
+
+def choose_path(
+    factors: Factors, rows: Array, rules: Rules, products: Array, memory_bytes: int
+) -> Path:
+    """`products` holds the number of products in each of `rows`."""
+    worth_preparing = products.sum() > _PRODUCTS_TO_PREPARE * len(factors.right.values)
+    fits = _prepared_bytes(factors) < 0.9 * memory_bytes
+    by_rows = Path.PREPARED_ROWS if worth_preparing and fits else Path.ROWS
+    costs = {by_rows: float(_row_costs(factors, rules, products).sum())}
+    room = _rows_on_board(factors, rules, memory_bytes) if _suits_tiles(factors, rules) else 0
+    if room > 0:
+        costs[Path.TILES] = _tile_cost(factors, rules, rows, products, -(-len(rows) // room))
+    if room >= factors.right.width > 0:
+        costs[Path.MIRRORED_TILES] = _mirrored_cost(factors, rules)
+    return min(costs, key=costs.__getitem__)
+
+
+def _prepared_bytes(factors: Factors) -> int:
+    return 8 * len(factors.right.values) + 48 * factors.right.width
+
+
+def _suits_tiles(factors: Factors, rules: Rules) -> bool:
+    lengths = factors.row_lengths
+    filtered = rules.least or len(rules.allowed) or len(rules.excluded.starts)
+    tiny = ((lengths > 0) & (lengths < _SHORTEST_FLOAT32_LENGTH)).any()
+    return factors.symmetric and not filtered and not tiny
+
+
+def _rows_on_board(factors: Factors, rules: Rules, memory_bytes: int) -> int:
+    """For how many rows the candidates fit beside a tile."""
+    spare = memory_bytes - tile_bytes(factors.left, LAYOUT)
+    return spare // board_bytes_per_row(min(rules.k, factors.right.width))
+
+
+def _row_costs(factors: Factors, rules: Rules, products: Array) -> Array:
+    scanned = np.minimum(products * SCAN_RATIO, factors.right.width)
+    return np.asarray(_ROW_PRODUCT * products + _ROW_COLUMN * scanned + _ROW_RESULT * rules.k)
+
+
+def _tile_cost(factors: Factors, rules: Rules, rows: Array, products: Array, batches: int) -> float:
+    height = factors.right.width
+    entries = (factors.left.ends[rows] - factors.left.starts[rows]).sum()
+    streaming = _TILE_LIST * entries * -(-height // LAYOUT.tile_rows)
+    per_row = _TILE_PAIR * height + _TILE_RESULT * rules.k
+    adding_up = _product_cost(factors) * products.sum()
+    return float(adding_up + streaming + per_row * len(rows) + batches * _holding_cost(factors))
+
+
+def _mirrored_cost(factors: Factors, rules: Rules) -> float:
+    counts = np.sort(factors.left.ends - factors.left.starts)[::-1]
+    streaming = _TILE_LIST * (counts * (np.arange(len(counts)) // LAYOUT.tile_rows + 1)).sum()
+    per_row = _TILE_PAIR * len(counts) / 2 + _TILE_RESULT * rules.k
+    adding_up = _product_cost(factors) * np.square(_degrees(factors)).sum() / 2
+    return float(adding_up + streaming + per_row * len(counts) + _holding_cost(factors))
+
+
+def _degrees(factors: Factors) -> Array:
+    return np.subtract(factors.right.ends, factors.right.starts, dtype=np.float64)
+
+
+def _product_cost(factors: Factors) -> float:
+    """The mean over all products: a dimension in the head costs no more than one just outside."""
+    degrees = np.sort(_degrees(factors))[::-1]
+    charged = degrees.copy()
+    head = charged[: LAYOUT.most_head]
+    head.clip(max=LAYOUT.head_density * factors.right.width, out=head)
+    return float(_TILE_PRODUCT * (degrees * charged).sum() / max(1, np.square(degrees).sum()))
+
+
+def _holding_cost(factors: Factors) -> float:
+    tiles = -(-factors.right.width // LAYOUT.tile_rows)
+    return float(
+        _HELD_ENTRY * _degrees(factors).sum() + _HELD_DIMENSION * tiles * factors.left.width
+    )

@@ -11,17 +11,16 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.lanes import LANES, count_above, load, store
+from gpucf.kernels.cpu.lanes import LANES, broadcast, count_above, larger, largest, load, store
 from gpucf.kernels.cpu.views import Array
 
 _LOW_BITS = 0x7FFFFFFF
 WORST_KEY = -(2**63)
-# Quick tests against the k-th score use a little less, so that rounding never drops a tie.
-MARGIN = 1 - 1e-6
+_BISECTIONS = 12
 
 
 @inlined
-def key_of(score: float, tie: int) -> Any:
+def key_of(score: Any, tie: int) -> Any:
     bits = np.int64(np.float32(score).view(np.int32))
     ordered = bits ^ ((bits >> 31) & _LOW_BITS)  # negative floats count downwards
     return (ordered << 32) | (_LOW_BITS - tie)
@@ -31,6 +30,18 @@ def key_of(score: float, tie: int) -> Any:
 def score_in(key: int) -> Any:
     ordered = key >> 32
     return np.int32(ordered ^ ((ordered >> 31) & _LOW_BITS)).view(np.float32)
+
+
+@inlined
+def just_below(key: int) -> Any:
+    """A float32 that the key's score exceeds, even if that is 0."""
+    score = score_in(key)
+    return np.float32(score - abs(score) * 1e-6 - 1e-30)
+
+
+@inlined
+def tie_in(key: int) -> int:
+    return _LOW_BITS - (key & _LOW_BITS)
 
 
 @inlined
@@ -64,12 +75,36 @@ def keep_best(keys: Any, count: int, k: int) -> Any:
 
 
 @subroutine
+def bar_for(scores: Array, count: int, k: int, floor: Any) -> Any:
+    """The floor, or a higher value that k scores exceed and, with luck, few more.
+
+    `count` is a multiple of LANES.
+    """
+    peaks = broadcast(np.float32(floor))
+    for start in range(0, count, LANES):
+        peaks = larger(peaks, load(scores, start))
+    low, high = np.float32(floor), np.float32(largest(peaks))
+    for attempt in range(_BISECTIONS):
+        trial = np.float32((low + high) / 2) if attempt else low
+        passing = 0
+        for start in range(0, count, LANES):
+            passing += count_above(load(scores, start), trial)
+        if passing >= k:
+            low = trial
+        else:
+            high = trial
+        if high == low or k <= passing <= k + k // 8:
+            break
+    return low
+
+
+@subroutine
 def write_best(
     keys: Array, count: int, column_of_tie: Array, columns: Array, scores: Array
 ) -> None:
     """Fill one row of a result from distinct keys, which need LANES spare places behind them."""
     k = len(columns)
-    if count > k:
+    if count > -(-k // LANES) * LANES:
         keep_best(pointer(keys, 0), count, k)
         count = k
     # Halve the keys into runs of LANES, each wholly better than the next.
@@ -86,8 +121,9 @@ def write_best(
         for at in range(start, min(start + LANES, count)):
             key = pointer(keys, 0)[at]
             rank = start + count_above(rivals, key)
-            pointer(columns, 0)[rank] = pointer(column_of_tie, 0)[_LOW_BITS - (key & _LOW_BITS)]
-            pointer(scores, 0)[rank] = score_in(key)
+            if rank < k:
+                pointer(columns, 0)[rank] = pointer(column_of_tie, 0)[tie_in(key)]
+                pointer(scores, 0)[rank] = score_in(key)
     for rank in range(count, k):
         columns[rank] = -1
         scores[rank] = 0

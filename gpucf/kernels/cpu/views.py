@@ -1,19 +1,20 @@
 """The operands as kernels see them: NumPy arrays on the tensors' memory, empty where absent."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
-from gpucf.kernels.cpu.intrinsics import pointer, prefetch
+from gpucf.kernels.cpu.compiling import inlined
+from gpucf.kernels.cpu.intrinsics import pointer
 from gpucf.kernels.operands import Product, Sparse
 
 Array = NDArray[Any]
 
 NO_FLOATS = np.empty(0)
-LOOK_AHEAD = 4  # entries between asking for a row of `right` and using it
+NO_INDICES = np.empty(0, np.int32)
 
 
 class Matrix(NamedTuple):
@@ -44,6 +45,14 @@ class Factors(NamedTuple):
 
 def array_of(tensor: Tensor | None, absent: Array = NO_FLOATS) -> Array:
     return absent if tensor is None else np.ascontiguousarray(tensor.numpy())
+
+
+def aligned_zeros(*shape: int) -> Array:
+    """Float32 that starts on a cache line, so that no vector load straddles two."""
+    size = math.prod(shape)
+    buffer = np.zeros(size + 16, np.float32)
+    start = -buffer.ctypes.data % 64 // 4
+    return buffer[start : start + size].reshape(shape)
 
 
 def matrix_of(sparse: Sparse) -> Matrix:
@@ -95,51 +104,3 @@ def weight_of(weights: Array, index: int) -> Any:
 def score_of(dot: float, row_length: float, column_length: float, shrink: float) -> float:
     scale = row_length * column_length
     return dot / (scale + shrink) if scale > 0 else 0.0
-
-
-@inlined
-def products_in_row(factors: Factors, row: int) -> int:
-    left, right = factors.left, factors.right
-    total = 0
-    for place in range(left.starts[row], left.ends[row]):
-        inner = pointer(left.columns, 0)[place]
-        total += pointer(right.ends, 0)[inner] - pointer(right.starts, 0)[inner]
-    return total
-
-
-@kernel
-def count_products(factors: Factors, rows: Array, counts: Array) -> None:
-    for index in range(len(rows)):
-        counts[index] = products_in_row(factors, rows[index])
-
-
-@subroutine
-def add_dots(factors: Factors, row: int, dots: Array) -> None:
-    """Add a row's dot with each column to `dots`, whose type sets the precision."""
-    left, right = factors.left, factors.right
-    offset, end = row_offset(left, row), left.ends[row]
-    sums = pointer(dots, 0)
-    for place in range(left.starts[row], end):
-        upcoming = right.starts[left.columns[min(place + LOOK_AHEAD, end - 1)]]
-        for line in (0, 16):
-            prefetch(right.columns, upcoming + line)
-            prefetch(right.values, upcoming + line)
-        inner = left.columns[place]
-        weight = entry(left, place, offset) * weight_of(factors.inner_weights, inner)
-        start, shift = right.starts[inner], row_offset(right, inner)
-        columns, values = pointer(right.columns, start), pointer(right.values, start)
-        count = right.ends[inner] - start
-        if len(right.column_offsets):
-            for at in range(count):
-                sums[columns[at]] += weight * entry(right, start + at, shift)
-        elif right.binary:
-            term = dots.dtype.type(weight * (1 - shift))
-            for at in range(count):
-                sums[columns[at]] += term
-        elif shift:
-            for at in range(count):
-                sums[columns[at]] += weight * (values[at] - shift)
-        else:
-            factor = dots.dtype.type(weight)
-            for at in range(count):
-                sums[columns[at]] += factor * values[at]
