@@ -8,9 +8,9 @@ from urllib.parse import quote
 _LONGEST_SOCKET_PATH = 100  # bytes; sockaddr_un holds 104 on macOS and 108 on Linux
 
 
-def data_dir() -> Path:
+def data_dir(chosen: str | None = None) -> Path:
     """Where `gpucf up` keeps its data."""
-    if chosen := os.environ.get("GPUCF_DATA_DIR"):
+    if chosen := chosen or os.environ.get("GPUCF_DATA_DIR"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share") / "gpucf"
 

@@ -1,0 +1,3 @@
+from gpucf.cli import main
+
+main()
