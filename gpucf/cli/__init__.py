@@ -3,9 +3,20 @@
 A command is a plain function. Register it below with `add("Heading in the help", function)`.
 """
 
+from gpucf.cli import demo, lists, pairs, processes, transfer, upkeep, writes
 from gpucf.cli.application import add, app
 
 __all__ = ["add", "app", "main"]
+
+add("Run the service", demo.demo, processes.up, processes.worker)
+add("Look after it", upkeep.status, upkeep.recompute, writes.configure)
+add("Load and export", transfer.load, transfer.export)
+add("Ask", lists.recommend, lists.recommend_for, lists.similar_users, lists.similar_items)
+add("Ask", pairs.predict, pairs.explain, pairs.user_similarity, pairs.item_similarity)
+add("Ask", pairs.similar_user_pairs, pairs.similar_item_pairs)
+add("Ask", lists.user_ratings, lists.item_ratings)
+add("Change", writes.rate, writes.increment, writes.unrate, writes.delete_user, writes.delete_item)
+add("Change", writes.hide_item, writes.show_item)
 
 
 def main() -> None:

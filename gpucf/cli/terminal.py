@@ -55,9 +55,12 @@ def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 @contextmanager
-def progress(description: str) -> Iterator[Report]:
-    """Show that work goes on, if standard error is a terminal. Yields `report(done, total)`."""
-    if not sys.stderr.isatty():
+def progress(description: str, beside_output: bool = False) -> Iterator[Report]:
+    """Show that work goes on, if standard error is a terminal. Yields `report(done, total)`.
+
+    Work that prints as it goes is `beside_output`, and on a terminal is its own sign of progress.
+    """
+    if not sys.stderr.isatty() or (beside_output and sys.stdout.isatty()):
         yield lambda done, total: None
         return
     from rich.console import Console

@@ -70,6 +70,13 @@ class Recommender(
         recommender._model.version = saved.version
         return recommender
 
+    @classmethod
+    def of_model(cls, model: Model) -> Self:
+        """Answer from a model that nothing else uses any more, such as a copy of the service's."""
+        recommender = cls.__new__(cls)
+        recommender._model, recommender._lock = model, threading.Lock()
+        return recommender
+
     def save(self, path: str | Path) -> None:
         """Write everything to one file. This refits, so that the loaded copy answers alike."""
         with self._lock:

@@ -1,0 +1,183 @@
+"""The commands about pairs: predictions, explanations and similarities."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gpucf.cli.lists import Count, Items, Least
+from gpucf.cli.options import Item, Reader, User, option
+from gpucf.cli.output import Output, Row, text_table, titles_of
+from gpucf.cli.source import Answerer, Source
+from gpucf.cli.terminal import print_json, progress, say
+from gpucf.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from gpucf.engine.recommender import Recommender
+    from gpucf.results import Explanation, Pair, Similarity
+
+MOST_BLANKS = 100_000_000
+_PAIRS_PER_BATCH = 100_000
+_PREDICTION = {"user": "string", "item": "string", "value": "float64", "neighbours": "int64"}
+_PREDICTION |= {"fallback": "string", "title": "string"}
+_CONTRIBUTION = {"id": "string", "similarity": "float64", "rating": "float64"}
+_CONTRIBUTION |= {"contribution": "float64", "title": "string"}
+_PAIR = {"a": "string", "b": "string", "score": "float64"}
+_SIMILARITY = {"a": "string", "b": "string", "cosine": "float64", "degrees": "float64"}
+_SIMILARITY |= {"overlap": "int64"}
+
+First = Annotated[str, typer.Argument(metavar="A", help="An id.")]
+Second = Annotated[str, typer.Argument(metavar="B", help="Another id.")]
+
+
+def predict(
+    output: Output,
+    source: Source,
+    user: Annotated[str | None, typer.Argument(metavar="USER", help="A user id.")] = None,
+    ids: Items = None,
+    pairs_file: Annotated[
+        str | None, option("For each user and item in this file.", "--pairs", metavar="FILE")
+    ] = None,
+    blanks: Annotated[
+        bool, option("For each item that the user, or each user, has not rated.", "--all")
+    ] = False,
+) -> None:
+    """How a user would rate items."""
+    forms = (bool(ids), pairs_file is not None, blanks)
+    if sum(forms) != 1 or (pairs_file is not None and user is not None):
+        raise InvalidInput(
+            "give a user and items, or --pairs FILE, or --all with or without a user"
+        )
+    if blanks:
+        engine = source.engine()
+        _show_predictions(engine, *_blanks(engine, user), output)
+        return
+    pairs = [(str(user), item) for item in ids] if ids else _pairs_in(str(pairs_file), source)
+    with source.answerer(len(pairs)) as answerer:
+        _show_predictions(answerer, pairs, len(pairs), output)
+
+
+def explain(
+    user: User,
+    item: Item,
+    output: Output,
+    source: Source,
+    about: Annotated[
+        Literal["score", "prediction"], option("A recommendation's score, or a prediction.")
+    ] = "score",
+    n: Annotated[int, option("How many to print as text.", "-n", "--n", metavar="N", min=1)] = 10,
+) -> None:
+    """The neighbours or rated items behind a score or a prediction."""
+    with source.answerer() as answerer, progress("computing"):
+        found = answerer.explain(user, item, about)
+        named = [part.id for part in found.contributions if found.source == "items"]
+        titles = titles_of(answerer, named)
+    rows = [(*part, titles.get(part.id)) for part in found.contributions]
+    if output.is_table:
+        output.rows(_CONTRIBUTION, [rows])
+    elif output.as_json:
+        parts = [dict(zip(_CONTRIBUTION, row, strict=True)) for row in rows]
+        print_json({"user": user, "item": item, **found._asdict(), "contributions": parts})
+    else:
+        say(*_explanation(f"The {about} of item {item} for user {user}", found, rows, n))
+
+
+def user_similarity(a: First, b: Second, output: Output, source: Source) -> None:
+    """The cosine and the angle between two users."""
+    with source.answerer() as answerer:
+        _show_similarity(a, b, answerer.user_similarity(a, b), output)
+
+
+def item_similarity(a: First, b: Second, output: Output, source: Source) -> None:
+    """The cosine and the angle between two items."""
+    with source.answerer() as answerer:
+        _show_similarity(a, b, answerer.item_similarity(a, b), output)
+
+
+def similar_user_pairs(output: Output, source: Source, n: Count = 10, least: Least = False) -> None:
+    """The most similar pairs of users in the whole matrix."""
+    with source.answerer(None) as answerer, progress("comparing all users"):
+        pairs = answerer.similar_user_pairs(n, least=least)
+    output.rows(_PAIR, [pairs])
+
+
+def similar_item_pairs(output: Output, source: Source, n: Count = 10, least: Least = False) -> None:
+    """The most similar pairs of items in the whole matrix."""
+    with source.answerer(None) as answerer, progress("comparing all items"):
+        pairs: list[Pair] = answerer.similar_item_pairs(n, least=least)
+        titles = titles_of(answerer, (id_ for pair in pairs for id_ in (pair.a, pair.b)))
+    rows = [(*pair, titles.get(pair.a), titles.get(pair.b)) for pair in pairs]
+    output.rows(_PAIR | {"title_a": "string", "title_b": "string"}, [rows])
+
+
+def _pairs_in(path: str, source: Source) -> list[tuple[str, str]]:
+    from gpucf.files import read_ratings
+
+    reader = source.reader if source.ratings is None else Reader(encoding=source.reader.encoding)
+    found = read_ratings(path, replace(reader.options(), keep_duplicates=True))
+    return [(user, item) for user, item, _ in found.ratings]
+
+
+def _blanks(engine: "Recommender", user: str | None) -> tuple[Iterator[tuple[str, str]], int]:
+    """The pairs that have no rating, and at most how many they are."""
+    import numpy as np
+
+    ratings = engine.ratings()
+    users = ratings.users if user is None else [user]
+    count = len(users) * len(ratings.items) - (len(ratings) if user is None else 0)
+    if count > MOST_BLANKS:
+        raise InvalidInput(
+            f"--all would predict {count:,} ratings, and the limit is {MOST_BLANKS:,}; "
+            "name a user, or give --pairs FILE"
+        )
+    codes = {name: code for code, name in enumerate(ratings.users)}
+    order = np.argsort(ratings.user_codes, kind="stable")
+    starts = np.searchsorted(ratings.user_codes[order], np.arange(len(codes) + 1))
+
+    def pairs() -> Iterator[tuple[str, str]]:
+        for name in users:
+            is_blank = np.ones(len(ratings.items), bool)
+            if (code := codes.get(name)) is not None:
+                is_blank[ratings.item_codes[order[starts[code] : starts[code + 1]]]] = False
+            for item in np.flatnonzero(is_blank).tolist():
+                yield name, ratings.items[item]
+
+    return pairs(), count
+
+
+def _show_predictions(
+    answerer: Answerer, pairs: Iterable[tuple[str, str]], count: int, output: Output
+) -> None:
+    def batches() -> Iterator[Sequence[Row]]:
+        left, done = iter(pairs), 0
+        while (some := list(islice(left, _PAIRS_PER_BATCH))) or not done:
+            titles = titles_of(answerer, (item for _, item in some))
+            answered = zip(some, answerer.predict_many(some), strict=True)
+            yield [(*pair, *prediction, titles.get(pair[1])) for pair, prediction in answered]
+            done += _PAIRS_PER_BATCH
+            report(done, count)
+
+    with progress("predicting", beside_output=output.file in (None, "-")) as report:
+        output.rows(_PREDICTION, batches())
+
+
+def _show_similarity(a: str, b: str, found: "Similarity", output: Output) -> None:
+    row = (a, b, found.cosine, found.degrees, found.overlap)
+    if output.is_table:
+        output.rows(_SIMILARITY, [[row]])
+    elif output.as_json:
+        print_json(dict(zip(_SIMILARITY, row, strict=True)))
+    else:
+        say(f"cosine {found.cosine:.6f}, {found.degrees:.2f} degrees, {found.overlap:,} in common")
+
+
+def _explanation(subject: str, found: "Explanation", rows: Sequence[Row], n: int) -> list[str]:
+    lines = [f"{subject} is {found.value:.4f}" + (f" ({found.fallback})" if found.fallback else "")]
+    if rows:
+        lines.append(f"It is {found.base:.4f} plus what these {found.source} contribute:")
+        lines += text_table([found.source[:-1], *list(_CONTRIBUTION)[1:]], rows[:n])
+    if rest := found.contributions[n:]:
+        lines.append(f"and {sum(part.contribution for part in rest):.4f} from {len(rest):,} more")
+    return lines
