@@ -3,12 +3,12 @@
 A command is a plain function. Register it below with `add("Heading in the help", function)`.
 """
 
-from gpucf.cli import demo, lists, pairs, processes, transfer, upkeep, writes
+from gpucf.cli import demo, lists, pairs, processes, serve, transfer, upkeep, writes
 from gpucf.cli.application import add, app
 
 __all__ = ["add", "app", "main"]
 
-add("Run the service", demo.demo, processes.up, processes.worker)
+add("Run the service", demo.demo, processes.up, processes.worker, serve.serve)
 add("Look after it", upkeep.status, upkeep.recompute, writes.configure)
 add("Load and export", transfer.load, transfer.export)
 add("Ask", lists.recommend, lists.recommend_for, lists.similar_users, lists.similar_items)

@@ -1,0 +1,171 @@
+"""What each route takes. The client checks the meaning; these give the shape, for the spec too."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, RootModel, SkipValidation, WithJsonSchema
+
+from gpucf.limits import MAX_ID_LENGTH, MAX_N, MAX_RATING
+from gpucf.queries import Batch, Count, Tags
+from gpucf.ratings import as_rating
+from gpucf.validation import Checked, IdText
+
+LONGEST_WAIT_S = 30
+REPEATABLE = frozenset({"ids", "only", "exclude", "tags"})  # lists, in a query string
+
+_ID_SCHEMA = {"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_LENGTH}
+
+Id = Annotated[IdText, WithJsonSchema(_ID_SCHEMA)]
+Ids = Annotated[Batch, WithJsonSchema({"type": "array", "items": _ID_SCHEMA})]
+Value = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING), BeforeValidator(as_rating)]
+
+
+class Nothing(Checked):
+    pass
+
+
+class User(Checked):
+    user: Id
+
+
+class Item(Checked):
+    item: Id
+
+
+class UserAndItem(Item, User):
+    pass
+
+
+class _Users(Checked):
+    users: Ids
+
+
+class _Items(Checked):
+    items: Ids
+
+
+class _Slice(Checked):
+    n: Count = Field(10, description="How many entries")
+    offset: int = Field(0, ge=0, lt=MAX_N, description="How many to skip first")
+
+
+class _Filtered(_Slice):
+    only: Ids | None = Field(None, description="List none but these ids")
+    exclude: Ids = Field((), description="Leave out these ids")
+    fresh: bool = Field(False, description="Compute, even if a good list is cached")
+
+
+class _Tagged(_Filtered):
+    tags: Tags = Field((), description="List only items with one of these tags")
+
+
+class _Recommended(_Tagged):
+    include_seen: bool = Field(False, description="Also list items that the user has rated")
+
+
+class _Least(Checked):
+    least: bool = Field(False, description="Rank from the most opposite")
+
+
+class _History(Checked):
+    history: list[SkipValidation[Id | tuple[Id, Value]]] | dict[str, SkipValidation[Value]] = Field(
+        description="Items, [item, rating] pairs, or an object of ratings by item"
+    )
+
+
+class Recommend(_Recommended, User):
+    pass
+
+
+class RecommendMany(_Recommended, _Users):
+    pass
+
+
+class RecommendFor(_Recommended, _History):
+    pass
+
+
+class SimilarUsers(_Least, _Filtered, User):
+    pass
+
+
+class SimilarUsersMany(_Least, _Filtered, _Users):
+    pass
+
+
+class SimilarItems(_Least, _Tagged, Item):
+    pass
+
+
+class SimilarItemsMany(_Least, _Tagged, _Items):
+    pass
+
+
+class UserRatings(_Slice, User):
+    pass
+
+
+class ItemRatings(_Slice, Item):
+    pass
+
+
+class PredictMany(Checked):
+    pairs: list[SkipValidation[tuple[Id, Id]]] = Field(description="[user, item] pairs")
+
+
+class Compare(Checked):
+    a: Id
+    b: Id
+
+
+class Pairs(_Least):
+    n: Count = 10
+
+
+class Explain(UserAndItem):
+    about: Literal["score", "prediction"] = "score"
+
+
+class ItemIds(Checked):
+    ids: Ids
+
+
+class Poll(Checked):
+    id: str
+    wait: float = Field(0, ge=0, le=LONGEST_WAIT_S, description="Seconds to wait for its end")
+
+
+class Rating(UserAndItem):
+    rating: Value = 1.0
+
+
+class Increment(UserAndItem):
+    by: Value = Field(1.0, description="A positive amount")
+
+
+class Description(Item):
+    title: str | None = None
+    tags: Tags = ()
+
+
+class When(Checked):
+    every: float | str | None = Field(None, description="Seconds, or an interval such as 15m")
+    cron: str | None = Field(None, description="A cron expression, in UTC")
+
+
+# The client takes text for a file's path, so these bodies must be lists or objects.
+
+
+class Ratings(RootModel[list[SkipValidation[Rating]]]):
+    pass
+
+
+class Increments(RootModel[list[Increment]]):
+    pass
+
+
+class Descriptions(RootModel[list[SkipValidation[Description]]]):
+    pass
+
+
+class Changes(RootModel[dict[str, Any]]):
+    """Settings to change, nested or with dotted keys such as `predict.k`. null restores one."""

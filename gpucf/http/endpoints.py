@@ -1,0 +1,117 @@
+"""How a call of the client becomes a route."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from dataclasses import dataclass
+from functools import lru_cache
+from inspect import Parameter, Signature
+from typing import Annotated, Any, Literal
+
+from fastapi import Body, FastAPI, Header, Path, Query, Request, Response, Security
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+from pydantic import BaseModel
+from starlette.exceptions import HTTPException
+
+from gpucf.client import AsyncClient
+from gpucf.http import reading
+from gpucf.http.arguments import Nothing
+from gpucf.http.failures import Error
+from gpucf.http.guard import MAY_WRITE
+from gpucf.http.replies import reply
+
+_LARGEST_INLINE_BYTES = 1 << 14  # a larger body is parsed and checked in a thread
+_BEARER = Security(HTTPBearer(description="Needed where the server was started with a token"))
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Error, "description": "The request is at fault. Nothing was applied."},
+    "5XX": {"model": Error, "description": "The service cannot answer now."},
+}
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    method: Literal["GET", "POST"]
+    path: str  # after /v1/{namespace}/
+    group: str
+    summary: str
+    takes: type[BaseModel]
+    gives: Any
+    call: Callable[[Any, Any], Awaitable[object]]  # given the client and a `takes`
+    writes: bool = False
+    once: bool = False  # whether it heeds Idempotency-Key
+    status: int = 200
+
+
+class _DirectRoute(APIRoute):
+    """The handler gets the request, and its declared signature serves only the spec.
+
+    FastAPI's own handling parses bodies on the event loop, and costs more than a cached read.
+    """
+
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        return self.endpoint
+
+
+def add_endpoints(
+    app: FastAPI, endpoints: list[Endpoint], client: AsyncClient, max_body_mib: int
+) -> None:
+    @lru_cache(maxsize=1024)
+    def client_for(segment: str) -> AsyncClient:
+        return client.in_namespace(reading.path_segment(segment))
+
+    for endpoint in endpoints:
+        handler: Any = _handler(endpoint, client_for, max_body_mib)
+        handler.__signature__ = _signature(endpoint)
+        app.router.add_api_route(
+            f"/v1/{{namespace}}/{endpoint.path}",
+            handler,
+            methods=[endpoint.method],
+            operation_id=f"{endpoint.method.lower()}-{endpoint.path.replace('/', '-')}",
+            summary=endpoint.summary,
+            tags=[endpoint.group],
+            status_code=endpoint.status,
+            response_model=endpoint.gives,
+            responses=_ERRORS,
+            dependencies=[_BEARER],
+            route_class_override=_DirectRoute,
+        )
+
+
+def _handler(
+    endpoint: Endpoint, client_for: Callable[[str], AsyncClient], max_body_mib: int
+) -> Callable[[Request], Awaitable[Response]]:
+    def begin(client: object, given: object) -> Awaitable[object]:
+        return endpoint.call(client, reading.checked(endpoint.takes, given))
+
+    async def handle(request: Request) -> Response:
+        if endpoint.writes and not request.scope[MAY_WRITE]:
+            raise HTTPException(403, "this token is read-only")
+        segment = request.path_params["namespace"]
+        client: Any = client_for(segment)
+        if endpoint.once and (name := request.headers.get("idempotency-key")) is not None:
+            client = client.once(name)
+        if endpoint.method == "GET":
+            pending = begin(client, reading.query_fields(request.scope["query_string"]))
+        elif len(body := await reading.read_body(request, max_body_mib)) <= _LARGEST_INLINE_BYTES:
+            pending = begin(client, reading.parse_json(body))
+        else:
+            pending = await asyncio.to_thread(lambda: begin(client, reading.parse_json(body)))
+        return reply(await pending, f"/v1/{segment}", endpoint.status)
+
+    return handle
+
+
+def _signature(endpoint: Endpoint) -> Signature:
+    def parameter(name: str, kind: Any, source: Any, default: Any = Parameter.empty) -> Parameter:
+        annotation = Annotated[kind, source]
+        return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
+
+    parameters = [parameter("namespace", str, Path(examples=["default"]))]
+    if endpoint.takes is not Nothing:
+        source = Query() if endpoint.method == "GET" else Body()
+        parameters.append(parameter("arguments", endpoint.takes, source))
+    if endpoint.once:
+        about = "Names the write. Repeating it within a day returns the first receipt."
+        header = Header(alias="Idempotency-Key", description=about)
+        parameters.append(parameter("once", str, header, None))
+    return Signature(parameters)

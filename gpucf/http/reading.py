@@ -1,0 +1,86 @@
+"""From a request's bytes to checked arguments."""
+
+import reprlib
+from codecs import BOM_UTF8
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl, unquote
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from gpucf.errors import InvalidInput
+from gpucf.http.arguments import REPEATABLE
+from gpucf.validation import describe
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+
+_NOT_UTF8 = "the URL must be percent-encoded UTF-8"
+
+
+def path_segment(segment: str) -> str:
+    try:
+        return unquote(segment, errors="strict")
+    except UnicodeDecodeError:
+        raise HTTPException(400, _NOT_UTF8) from None
+
+
+def query_fields(query_string: bytes) -> dict[str, Any]:
+    try:
+        pairs = parse_qsl(query_string.decode(), keep_blank_values=True, errors="strict")
+    except UnicodeDecodeError:
+        raise HTTPException(400, _NOT_UTF8) from None
+    fields: dict[str, Any] = {}
+    for name, value in pairs:
+        if name in REPEATABLE:
+            fields.setdefault(name, []).append(value)
+        elif name in fields:
+            raise InvalidInput(f"{name!r} is given more than once")
+        else:
+            fields[name] = value
+    return fields
+
+
+async def read_body(request: Request, most_mib: int) -> bytes:
+    """Stops at the first byte past the limit, whether or not a length was declared."""
+    if request.scope["query_string"]:
+        raise InvalidInput("a POST takes its arguments in a JSON body, not in the URL")
+    too_large = HTTPException(413, f"the body is over {most_mib} MiB; send it in parts")
+    if int(request.headers.get("content-length", 0)) > most_mib << 20:
+        raise too_large
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    body = bytearray()
+    try:
+        async for chunk in request.stream():
+            # Another site's page can send a form or plain text without the browser asking first.
+            if (chunk or media_type) and media_type != "application/json":
+                raise HTTPException(415, "send the header `Content-Type: application/json`")
+            body += chunk
+            if len(body) > most_mib << 20:
+                raise too_large
+    except ClientDisconnect:
+        raise HTTPException(400, "the body was cut short") from None
+    return bytes(body)
+
+
+def parse_json(body: bytes) -> object:
+    """The parser refuses NaN, lone surrogates, endless digits and nesting past 200 levels."""
+    try:
+        return from_json(body.removeprefix(BOM_UTF8) or b"{}", allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(400, f"the body is not valid JSON: {error}") from None
+
+
+def checked(model: type[ModelT], given: object) -> ModelT:
+    try:
+        return model.model_validate(given)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "missing":
+            raise InvalidInput(f"{'.'.join(map(str, problem['loc']))} is missing") from None
+        if problem["type"] == "model_type":
+            raise InvalidInput(
+                f"expected a JSON object, not {reprlib.repr(problem['input'])}"
+            ) from None
+        raise InvalidInput(describe(error)) from None

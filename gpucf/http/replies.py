@@ -1,0 +1,126 @@
+"""Results as JSON, and their shapes for the spec. Replies are never validated on the way out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, Field, create_model
+from pydantic_core import to_json
+from starlette.responses import Response, StreamingResponse
+
+from gpucf import results
+from gpucf.client import AsyncJob, JobReceipt
+from gpucf.http.failures import Error
+from gpucf.store import status
+from gpucf.store.jobs import JobStatus
+
+_PIECE_BYTES = 1 << 18
+_JSON = "application/json"
+
+
+def _shape(result: type, /, **others: Any) -> Any:
+    """A named tuple goes out as an object."""
+    fields: dict[str, Any] = get_type_hints(result) | others
+    required: dict[str, Any] = {name: (kind, ...) for name, kind in fields.items()}
+    return create_model(result.__name__, **required)
+
+
+Entry: Any = _shape(results.Entry)
+Contribution: Any = _shape(results.Contribution)
+Explanation: Any = _shape(results.Explanation, contributions=list[Contribution])
+Item: Any = _shape(results.Item)
+Pair: Any = _shape(results.Pair)
+Prediction: Any = _shape(results.Prediction)
+Similarity: Any = _shape(results.Similarity, degrees=float)
+
+
+class Ranking(BaseModel):
+    entries: list[Entry]
+    version: int
+    computed_at: datetime
+    cached: bool
+
+
+class Job(BaseModel):
+    id: str
+    url: str = Field(description="Where to poll it")
+
+
+class Receipt(BaseModel):
+    version: int
+    job: Job
+
+
+@dataclass
+class Progress:
+    """`result` is what the call itself returns, once the job has finished."""
+
+    id: str
+    status: JobStatus
+    error: Error | None = None
+    result: Any = None
+
+
+class Worker(status.WorkerStatus):
+    metrics: str = Field(exclude=True)  # they are at /metrics
+
+
+class Status(status.Status):
+    workers: list[Worker]  # type: ignore[assignment]
+
+
+def reply(result: object, base_path: str, status_code: int) -> Response:
+    """`base_path` is the namespace's, for the URLs of jobs."""
+    if result is None:
+        return Response(status_code=204)
+    if isinstance(result, AsyncJob):
+        job = _job(result, base_path)
+        return Response(to_json(job), status_code, {"Location": job.url}, _JSON)
+    if isinstance(result, JobReceipt):
+        result = Receipt(version=result.version, job=_job(result.job, base_path))
+    elif isinstance(result, list):
+        return StreamingResponse(_pieces(b"", result, b""), media_type=_JSON)
+    elif isinstance(result, Progress):
+        head = {"id": result.id, "status": result.status, "error": result.error}
+        if isinstance(result.result, list):
+            opening = to_json(head).removesuffix(b"}") + b',"result":'
+            return StreamingResponse(_pieces(opening, result.result, b"}"), media_type=_JSON)
+        result = head | {"result": _plain(result.result)}
+    return Response(to_json(_plain(result)), status_code, media_type=_JSON)
+
+
+def _job(job: AsyncJob[Any], base_path: str) -> Job:
+    return Job(id=job.id, url=f"{base_path}/job?id={job.id}")
+
+
+def _pieces(opening: bytes, values: list[Any], closing: bytes) -> Iterator[bytes]:
+    """A batch may be huge. Starlette draws each piece in a thread, as the reader takes them."""
+    piece = bytearray(opening + b"[")
+    for at, value in enumerate(values):
+        piece += (b"," if at else b"") + to_json(_plain(value))
+        if len(piece) >= _PIECE_BYTES:
+            yield bytes(piece)
+            piece.clear()
+    yield bytes(piece) + b"]" + closing
+
+
+def _plain(result: Any) -> object:
+    if type(result) is results.Ranking:
+        entries = [
+            {"id": id_, "score": score, "popular": at >= result.personal}
+            for at, (id_, score) in enumerate(zip(result.ids, result.scores, strict=True))
+        ]
+        return {
+            "entries": entries,
+            "version": result.version,
+            "computed_at": result.computed_at,
+            "cached": result.cached,
+        }
+    if isinstance(result, results.Explanation):
+        return result._asdict() | {"contributions": list(map(_plain, result.contributions))}
+    if isinstance(result, results.Similarity):
+        return result._asdict() | {"degrees": result.degrees}
+    if isinstance(result, status.Status):
+        return Status.model_validate(result.model_dump())
+    return result._asdict() if hasattr(result, "_asdict") else result
