@@ -12,14 +12,14 @@ from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 from gpucf.writes import Write
 
-LARGEST_INTERACTIVE = 1000  # lists in one query, or ten times as many predictions
+LARGEST_INTERACTIVE = 1000  # lists of 100 in one query, or ten times as many predictions
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
 
 
 def is_large(query: Query) -> bool:
     """Whether the query would hold others up."""
     if isinstance(query, ListQuery):
-        return len(query.ids) > LARGEST_INTERACTIVE
+        return len(query.ids) * max(query.depth, 100) > 100 * LARGEST_INTERACTIVE
     if isinstance(query, PredictQuery):
         return len(query.users) > 10 * LARGEST_INTERACTIVE
     return isinstance(query, PairsQuery)

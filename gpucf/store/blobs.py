@@ -1,8 +1,10 @@
 """Large writes, uploaded in chunks before the one command that makes them count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gpucf.errors import Overloaded, ServerUnreachable
 from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
@@ -12,12 +14,14 @@ LARGEST_INLINE_BYTES = 1 << 16
 _CHUNK_BYTES = (4 << 20) - 64  # with its header, a chunk just fills one of jemalloc's sizes
 _UPLOAD_TTL_S = 600  # what an interrupted upload left behind expires
 
+Upload = dict[str, Any]  # its name, and how many fields it must have
+
 
 class Uploaded(NamedTuple):
     """Either the packed write itself, or the blob that holds it."""
 
     inline: bytes
-    blob: dict[str, Any] | None
+    blob: Upload | None
 
 
 def upload(namespace: Namespace, write: Write, as_blob: bool = False) -> Operation[Uploaded]:
@@ -25,18 +29,29 @@ def upload(namespace: Namespace, write: Write, as_blob: bool = False) -> Operati
     size = sum(map(len, pieces))
     if size <= LARGEST_INLINE_BYTES and not as_blob:
         return Uploaded(b"".join(pieces), None)
-    name, count = new_id(), 0
-    key = namespace.key(f"blob:{name}")
-    for count, chunk in enumerate(_rechunked(pieces), 1):
-        yield [("HSET", key, count, chunk), ("EXPIRE", key, _UPLOAD_TTL_S)]
-    return Uploaded(b"", {"name": name, "chunks": count, "bytes": size})
+    blob = yield from upload_hash(namespace, enumerate(_rechunked(pieces), 1))
+    return Uploaded(b"", blob | {"bytes": size})
 
 
-def discard_unused(namespace: Namespace, name: str) -> Operation[None]:
-    """Free an upload at once, unless it was committed. That is when it stops expiring."""
-    key = namespace.key(f"blob:{name}")
-    if (yield from send("TTL", key)) >= 0:
+def upload_hash(namespace: Namespace, batches: Iterable[Sequence[Any]]) -> Operation[Upload]:
+    """Each batch is distinct fields and their values, in turn. Unless kept, the hash expires."""
+    name, fields = new_id(), 0
+    key = namespace.key(f"upload:{name}")
+    try:
+        for batch in batches:
+            yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
+            fields += len(batch) // 2
+    except Overloaded:  # what did fit must not keep Redis full
         yield from send("UNLINK", key)
+        raise
+    return {"name": name, "fields": fields}
+
+
+def discard(namespace: Namespace, *uploads: Upload | None) -> Operation[None]:
+    """Free uploads now. One that was kept has another name, and is safe from this."""
+    if keys := [namespace.key(f"upload:{upload['name']}") for upload in uploads if upload]:
+        with suppress(ServerUnreachable):  # then they expire
+            yield from send("UNLINK", *keys)
 
 
 def download(namespace: Namespace, name: str) -> Operation[Write | None]:

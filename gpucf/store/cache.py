@@ -117,12 +117,7 @@ def store(
 def sweep(namespace: Namespace) -> Operation[None]:
     """Free what a newly published generation has overtaken."""
     for name in _SWEPT:
-        cursor = None
-        while cursor != "0":
-            reply = yield from _SCRIPT.call(
-                "sweep", prefix=namespace.prefix, hash=name, cursor=cursor or "0"
-            )
-            cursor = reply.decode()
+        yield from _SCRIPT.call_per_page("sweep", prefix=namespace.prefix, hash=name)
 
 
 class _Reader:

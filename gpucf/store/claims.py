@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gpucf.errors import JobFailed
 from gpucf.store.jobs import BULK, QUEUES, rq_now
 from gpucf.store.operations import Operation, Script
-from gpucf.store.payloads import FAILED, SUCCESSFUL, pack_error, pack_result
+from gpucf.store.payloads import FAILED, LARGEST_PAYLOAD_BYTES, SUCCESSFUL, pack_error, pack_result
 
 LARGEST_BATCH = 256
 MOST_CRASHES = 4  # the first may be a batch-mate's fault
@@ -49,12 +49,15 @@ class Claims:
         Returns the jobs that other RQ jobs depend on.
         """
         bulk: list[object] = []
-        for job_id, outcome in outcomes.items():
-            if isinstance(outcome, Exception):
-                bulk += (job_id, FAILED, pack_error(outcome))
-            else:
-                bulk += (job_id, SUCCESSFUL, pack_result(outcome))
-        return [job_id.decode() for job_id in (yield from self._call("finish", *bulk))]
+        with_dependents, size = [], 0
+        for count, (job_id, outcome) in enumerate(outcomes.items(), 1):
+            state, payload = _packed(outcome)
+            bulk += (job_id, state, payload)
+            size += len(payload)
+            if count == len(outcomes) or size > LARGEST_PAYLOAD_BYTES:
+                with_dependents += yield from self._call("finish", *bulk)
+                bulk, size = [], 0
+        return [job_id.decode() for job_id in with_dependents]
 
     def heartbeat(self, queues: Sequence[str], record: Mapping[str, Any]) -> Operation[list[str]]:
         """Returns the workers that were found dead. Their jobs are queued again."""
@@ -85,3 +88,12 @@ class Claims:
             failure_ttl=self.failure_ttl_s,
             **options,
         )
+
+
+def _packed(outcome: object) -> tuple[int, bytes]:
+    if isinstance(outcome, Exception):
+        return FAILED, pack_error(outcome)
+    try:
+        return SUCCESSFUL, pack_result(outcome)
+    except ValueError as error:  # too large, or not finite
+        return FAILED, pack_error(error)

@@ -12,6 +12,7 @@ from gpucf.store.keys import Namespace
 from gpucf.writes import check_format
 
 _REFUSAL = re.compile(r"<<(\w+)\|(.*?)>>")
+_PASSING = re.compile(r"(?:^|[ -])(?:BUSY|MASTERDOWN|MISCONF|NOREPLICAS|READONLY) ")
 _FIRST_CONTACT_S = 1.0  # a wrong address should fail fast; a server that was there may come back
 _LONGEST_PAUSE_S = 0.5
 
@@ -22,6 +23,12 @@ def error_named(name: str, message: str) -> errors.GpucfError:
     if isinstance(found, type) and issubclass(found, errors.GpucfError):
         return found(message)
     return errors.JobFailed(f"{name}: {message}")
+
+
+def is_passing(error: Exception) -> bool:
+    """Whether Redis refuses only for now, as during a failover, a long script or a disk fault."""
+    kinds = exceptions.BusyLoadingError | exceptions.ReadOnlyError | exceptions.MasterDownError
+    return isinstance(error, kinds) or bool(_PASSING.search(str(error)))
 
 
 def translated(error: exceptions.ResponseError) -> errors.GpucfError:
@@ -49,14 +56,22 @@ class Patience:
 
     def pause_after(self, error: Exception, started: float) -> float:
         """How long to wait before the next try of what began at `started`."""
-        if isinstance(error, exceptions.AuthenticationError | exceptions.ResponseError):
-            cause = f"Redis at {self.address} refused the connection: {error}"
-            raise errors.ServerUnreachable(cause) from None
-        is_there = self.has_connected or isinstance(error, exceptions.BusyLoadingError)
-        waited = time.monotonic() - started
-        if waited >= (self._retry_s if is_there else min(self._retry_s, _FIRST_CONTACT_S)):
-            raise errors.ServerUnreachable(
-                f"cannot reach Redis at {self.address} ({str(error).rstrip('.')}); "
+        cause = " ".join(str(error).split()).rstrip(".")
+        if "unknown command" in cause:  # Redis quotes the arguments of AUTH
+            cause = "it does not know the command AUTH"
+        patience_s = self._retry_s
+        if is_passing(error):
+            message = f"Redis at {self.address} cannot serve now: {cause}"
+        elif isinstance(error, exceptions.AuthenticationError | exceptions.ResponseError):
+            message, patience_s = f"Redis at {self.address} refused the connection: {cause}", 0
+        else:
+            message = (
+                f"cannot reach Redis at {self.address} ({cause}); "
                 "start it with `gpucf up`, or set --url or GPUCF_URL"
-            ) from None
+            )
+            if not self.has_connected:
+                patience_s = min(patience_s, _FIRST_CONTACT_S)
+        waited = time.monotonic() - started
+        if waited >= patience_s:
+            raise errors.ServerUnreachable(message) from None
         return min(waited / 2, _LONGEST_PAUSE_S) + 0.005

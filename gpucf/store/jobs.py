@@ -12,7 +12,7 @@ from typing import Any, Literal, NamedTuple
 from gpucf.errors import GpucfError, InvalidInput, ResultTimeout, UnknownJob
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send, to_json
-from gpucf.store.payloads import unpack_outcome
+from gpucf.store.payloads import LARGEST_PAYLOAD_BYTES, check_size, unpack_outcome
 
 INTERACTIVE, BULK = "gpucf-interactive", "gpucf-bulk"
 QUEUES = (INTERACTIVE, BULK)
@@ -26,7 +26,6 @@ _SCRIPT = Script("jobs")
 _JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
 _SLICE_S = 1.0  # of a blocking read; between slices, the job and the workers are looked at
 _NO_WORKER_S = 5.0
-_LARGEST_JOB_BYTES = 512 << 20
 
 
 class Call(NamedTuple):
@@ -40,7 +39,7 @@ class Call(NamedTuple):
     def parse(cls, data: bytes) -> "Call":
         try:
             if not data.startswith(b"["):  # RQ's own Queue compresses what it enqueues
-                data = zlib.decompressobj().decompress(data, _LARGEST_JOB_BYTES)
+                data = zlib.decompressobj().decompress(data, LARGEST_PAYLOAD_BYTES)
             function, instance, (namespace, *arguments), keywords = json.loads(data)
             if instance is not None or keywords:
                 raise ValueError
@@ -60,10 +59,12 @@ def rq_now() -> str:
 
 def new_job(kind: JobKind, queue: str, namespace: Namespace, *arguments: Any) -> dict[str, Any]:
     """The fields that jobs.lua's `enqueue` takes."""
+    data = to_json([f"{JOBS_MODULE}.{kind}", None, [namespace.name, *arguments], {}])
+    check_size(len(data) if data.isascii() else len(data.encode()), "query")
     return {
         "id": new_id(),
         "queue": queue,
-        "data": to_json([f"{JOBS_MODULE}.{kind}", None, [namespace.name, *arguments], {}]),
+        "data": data,
         "description": f"{kind} in {namespace.name}",
         "now": rq_now(),
     }
@@ -80,7 +81,8 @@ def submit(
 
 def find(namespace: Namespace, job_id: str) -> Operation[str]:
     if isinstance(job_id, str) and _JOB_ID.fullmatch(job_id):
-        _, _, data = yield from _SCRIPT.call("inspect", id=job_id, with_data=True)
+        options = {"prefix": namespace.prefix, "id": job_id, "with_data": True}
+        _, _, data = yield from _SCRIPT.call("inspect", **options)
         try:
             if data and Call.parse(data).namespace == namespace:
                 return job_id
@@ -96,6 +98,7 @@ def status(job_id: str) -> Operation[JobStatus]:
 def result(job_id: str, timeout_s: float | None, needs_worker: bool) -> Operation[Any]:
     """Wait for the job's result. With `needs_worker`, give up soon if no worker could give it."""
     started = last_worker = time.monotonic()
+    has_ended = False
     while True:
         left_s = _SLICE_S if timeout_s is None else started + timeout_s - time.monotonic()
         block_ms = max(int(min(left_s, _SLICE_S) * 1000), 1)  # 0 would block for ever
@@ -105,7 +108,11 @@ def result(job_id: str, timeout_s: float | None, needs_worker: bool) -> Operatio
             if isinstance(outcome, GpucfError):
                 raise outcome
             return outcome
+        if has_ended:
+            raise _unknown(job_id)
         state, workers = yield from _inspect(job_id)
+        if has_ended := state in ("finished", "failed"):
+            continue
         if state == "canceled":
             raise UnknownJob(f"job {job_id} was cancelled")
         now = time.monotonic()

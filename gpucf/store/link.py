@@ -1,6 +1,7 @@
 """Run operations on a Redis server, with blocking I/O or with asyncio."""
 
 import asyncio
+import re
 import time
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 from urllib.parse import urlsplit
@@ -9,9 +10,9 @@ import redis
 import redis.asyncio
 from redis.exceptions import NoScriptError, RedisError, ResponseError
 
-from gpucf.errors import InvalidInput
+from gpucf.errors import GpucfError, InvalidInput
 from gpucf.store.address import resolve_url
-from gpucf.store.faults import Patience, translated
+from gpucf.store.faults import Patience, is_passing, translated
 from gpucf.store.operations import Command, Operation, Script
 
 T = TypeVar("T")
@@ -24,6 +25,7 @@ _CONNECTION = {
     "socket_connect_timeout": 5.0,
     "max_connections": 10_000,
 }
+_OTHER_REPLY_FORMS = re.compile(r"(?<=[?&])(?:protocol|decode_responses)=[^&]*")
 _BAD_URL = (
     "the Redis URL must look like redis://[user:password@]host:port/db, rediss://... or "
     "unix:///path, with special characters in the password percent-encoded"
@@ -36,6 +38,8 @@ class _Done(NamedTuple, Generic[T]):
 
 def _step(operation: Operation[T], replies: Any) -> list[Command] | _Done[T]:
     try:
+        if isinstance(replies, GpucfError):
+            return operation.throw(replies)
         return operation.send(replies)
     except StopIteration as stop:
         return _Done(stop.value)
@@ -56,9 +60,10 @@ def _pool(pool_class: Any, url: str | None) -> Any:
     try:
         parts = urlsplit(url)
         # Past an unencoded / ? or #, part of a password would be taken for the host, and shown.
-        if parts.scheme != "unix" and "@" in parts.path + parts.query + parts.fragment:
+        is_bare_path = parts.scheme == "unix" and not parts.netloc
+        if not is_bare_path and "@" in parts.path + parts.query + parts.fragment:
             raise ValueError
-        pool = pool_class.from_url(url, **_CONNECTION)
+        pool = pool_class.from_url(_OTHER_REPLY_FORMS.sub("", url), **_CONNECTION)
         pool.connection_class(**pool.connection_kwargs)  # rejects unknown options in the query
     except (ValueError, TypeError, AttributeError, RedisError):
         raise InvalidInput(_BAD_URL) from None
@@ -76,7 +81,11 @@ class Link:
     def run(self, operation: Operation[T]) -> T:
         step = _step(operation, None)
         while not isinstance(step, _Done):
-            step = _step(operation, self._replies(step))
+            try:
+                replies: object = self._replies(step)
+            except GpucfError as error:
+                replies = error
+            step = _step(operation, replies)
         return cast(T, step.value)
 
     def close(self) -> None:
@@ -105,6 +114,8 @@ class Link:
                 try:
                     replies.append(connection.read_response())
                 except ResponseError as error:
+                    if is_passing(error):
+                        raise
                     replies.append(error)
         except BaseException:
             connection.disconnect()  # unread replies must not reach the next caller
@@ -123,7 +134,7 @@ class AsyncLink:
 
     async def run(self, operation: Operation[T], in_thread: bool = False) -> T:
         """`in_thread` keeps the work between round trips off the loop, where it may be long."""
-        replies = None
+        replies: object = None
         while True:
             if in_thread:
                 step = await asyncio.to_thread(_step, operation, replies)
@@ -131,7 +142,10 @@ class AsyncLink:
                 step = _step(operation, replies)
             if isinstance(step, _Done):
                 return cast(T, step.value)
-            replies = await self._replies(step)
+            try:
+                replies = await self._replies(step)
+            except GpucfError as error:
+                replies = error
 
     async def close(self) -> None:
         await self._pool.disconnect()
@@ -159,6 +173,8 @@ class AsyncLink:
                 try:
                     replies.append(await connection.read_response())
                 except ResponseError as error:
+                    if is_passing(error):
+                        raise
                     replies.append(error)
         except BaseException:
             await connection.disconnect(nowait=True)

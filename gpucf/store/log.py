@@ -3,10 +3,12 @@
 import hashlib
 import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
-from gpucf.errors import InvalidInput
+from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.ratings import Ratings
 from gpucf.results import Item
 from gpucf.settings import Settings
@@ -20,9 +22,10 @@ from gpucf.writes import Write
 SMALL_WRITE = 1000  # ratings; up to here, the users' cached lists stay usable and are refreshed
 MOST_MARKED_IDS = 200_000  # marking more would block Redis for long, so all lists are voided
 TRIM_GRACE_S = 10
-_RECEIPT_TTL_S = 600  # far longer than a link goes on retrying
+_RECEIPT_TTL_S = 600  # a write is not repeated after this
 _NAMED_RECEIPT_TTL_S = 86_400
 _ENTRIES_PER_READ = 1000
+_ITEMS_PER_CALL = 2000
 _COMPACTION_SHARE = 0.25  # of the snapshot's size that the log may reach
 _SMALLEST_COMPACTION_BYTES = 1 << 18
 
@@ -85,7 +88,7 @@ def configure(
 
 def settings(namespace: Namespace) -> Operation[Settings]:
     """Also refuses a server that may evict ratings."""
-    return _parsed((yield from _stored_settings(namespace)))
+    return _parsed((yield from _stored_settings(namespace))[0])
 
 
 def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Page]:
@@ -118,7 +121,9 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
 
 def read_catalogue(namespace: Namespace) -> Operation[list[Write]]:
     """Titles, tags and hidden items as they are now, which a replay of the log leaves so."""
-    described = yield from _scan("HSCAN", namespace.key("items"))
+    # Read first, so that none slips by while it is being merged, and applied last, to win.
+    unmerged = yield from _scan("HSCAN", namespace.key("items:unmerged"))
+    described = (yield from _scan("HSCAN", namespace.key("items"))) + unmerged
     hidden = yield from _scan("SSCAN", namespace.key("hidden"))
     items = tuple(map(_item, map(bytes.decode, described[::2]), described[1::2]))
     return [Write("describe", items=items), Write("hide", ids=tuple(map(bytes.decode, hidden)))]
@@ -126,8 +131,9 @@ def read_catalogue(namespace: Namespace) -> Operation[list[Write]]:
 
 def read_items(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
     items: list[Item] = []
-    for some in chunks(ids, 10_000):
-        items += map(_item, some, (yield from send("HMGET", namespace.key("items"), *some)))
+    for some in chunks(ids, _ITEMS_PER_CALL):
+        found = yield from _SCRIPT.call("items", *some, prefix=namespace.prefix)
+        items += map(_item, some, found)
     return items
 
 
@@ -151,38 +157,74 @@ def _append(
     refreshed = list(rated.users) if rated is not None and len(rated) <= SMALL_WRITE else []
     job = new_job("update", INTERACTIVE, namespace, refreshed)
     digest = _digest(write) if once else "-"
-    uploaded = receipt = None
-    while receipt is None:  # again if someone changed the settings since they were read
-        stored = yield from _stored_settings(namespace)
-        options = check(_parsed(stored))
-        uploaded = uploaded or (yield from blobs.upload(namespace, write, write.kind == "replace"))
-        receipt = yield from _SCRIPT.call(
-            "append",
-            uploaded.inline,
-            prefix=namespace.prefix,
-            namespace=namespace.name,
-            kind=write.kind,
-            blob=uploaded.blob,
-            settings=stored,
-            job=job,
-            most=max_queue,
-            once=hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
-            digest=digest,
-            receipt_ttl=_NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
-            **_effects_on_cache(write),
-            **options,
-        )
+    uploaded = blob = described = receipt = None
+    try:
+        while receipt is None:
+            if described:
+                yield from _merge_items(namespace)
+            stored, now = yield from _stored_settings(namespace)
+            options = check(_parsed(stored))
+            if uploaded is None:
+                uploaded = yield from blobs.upload(namespace, write, write.kind == "replace")
+                blob = uploaded.blob
+                if len(write.items) > _ITEMS_PER_CALL:
+                    described = yield from _upload_descriptions(namespace, write.items)
+                if blob or described:
+                    continue  # that may have taken long
+            receipt = yield from _commit(
+                uploaded.inline,
+                prefix=namespace.prefix,
+                namespace=namespace.name,
+                kind=write.kind,
+                blob=blob,
+                settings=stored,
+                prepared_at=now,
+                job=job,
+                most=max_queue,
+                once=hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
+                digest=digest,
+                receipt_ttl=_NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
+                **({"described": described} if described else _effects_on_cache(write)),
+                **options,
+            )
+    except GpucfError as error:
+        if not isinstance(error, ServerUnreachable):
+            yield from blobs.discard(namespace, blob, described)
+        raise
     version, job_id, first_digest = receipt.decode().split()
-    if uploaded and uploaded.blob and job_id != job["id"]:
-        yield from blobs.discard_unused(namespace, uploaded.blob["name"])
+    if job_id != job["id"]:
+        yield from blobs.discard(namespace, blob, described)
+    elif described:
+        with suppress(GpucfError):  # readers find them either way
+            yield from _merge_items(namespace)
     if first_digest != digest:
         raise InvalidInput(f"the name {once!r} was already used for a different write")
     return Appended(int(version), job_id)
 
 
+def _commit(packed: bytes, **options: Any) -> Operation[Any]:
+    try:
+        return (yield from _SCRIPT.call("append", packed, **options))
+    except ServerUnreachable as error:
+        raise ServerUnreachable(f"the write may or may not have been applied: {error}") from None
+
+
+def _upload_descriptions(namespace: Namespace, items: Sequence[Item]) -> Operation[blobs.Upload]:
+    batches = chunks(list(_descriptions(items).items()), _ITEMS_PER_CALL)
+    return blobs.upload_hash(namespace, (list(chain.from_iterable(some)) for some in batches))
+
+
+def _merge_items(namespace: Namespace) -> Operation[None]:
+    return _SCRIPT.call_per_page("merge_items", prefix=namespace.prefix)
+
+
+def _descriptions(items: Sequence[Item]) -> dict[str, str]:
+    return {id_: to_json([title, tags]) for id_, title, tags in items}
+
+
 def _effects_on_cache(write: Write) -> dict[str, Any]:
     if write.kind == "describe":
-        return {"descriptions": {id_: to_json([title, tags]) for id_, title, tags in write.items}}
+        return {"descriptions": _descriptions(write.items)}
     ratings = write.ratings
     if ratings is None:
         return {"ids": write.ids}
@@ -208,8 +250,10 @@ def _digest(write: Write) -> str:
     return digest.hexdigest()
 
 
-def _stored_settings(namespace: Namespace) -> Operation[str]:
-    return str((yield from _SCRIPT.call("settings", prefix=namespace.prefix)), "utf-8")
+def _stored_settings(namespace: Namespace) -> Operation[tuple[str, int]]:
+    """With the server's time."""
+    stored, now = yield from _SCRIPT.call("settings", prefix=namespace.prefix)
+    return stored.decode(), now
 
 
 @lru_cache(maxsize=256)

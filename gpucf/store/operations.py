@@ -1,7 +1,8 @@
 """Redis logic without I/O, so that the sync client, the async one and the worker all share it.
 
 An operation is a generator. It yields commands, which a link sends in one round trip, and gets
-their replies back. A link may send the same commands again after a lost connection.
+their replies back. A link may send the same commands again after a lost connection. Where it
+gives up, or Redis refuses, the error is raised inside the operation.
 """
 
 import hashlib
@@ -47,3 +48,9 @@ class Script:
 
     def call(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
         return (yield [self.command(function, *bulk, **options)])[0]
+
+    def call_per_page(self, function: str, **options: Any) -> Operation[None]:
+        """For a function that takes a cursor of a scan and returns the next."""
+        cursor = None
+        while cursor != "0":
+            cursor = (yield from self.call(function, cursor=cursor or "0", **options)).decode()

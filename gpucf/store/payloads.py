@@ -6,7 +6,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gpucf.errors import GpucfError
+from gpucf.errors import GpucfError, InvalidInput
 from gpucf.results import (
     Contribution,
     Explanation,
@@ -21,6 +21,7 @@ from gpucf.store.faults import error_named
 from gpucf.store.operations import to_json
 
 SUCCESSFUL, FAILED = 1, 2  # rq.results.Result.Type
+LARGEST_PAYLOAD_BYTES = 256 << 20  # at twice this, Redis drops the connection
 
 _DECODERS: dict[str, Callable[..., Any]] = {
     **{cls.__name__: cls for cls in (Ranking, Prediction, Similarity, Pair, Generation, Receipt)},
@@ -38,7 +39,15 @@ def pack_result(result: object) -> bytes:
         tagged = {"type": name, "many": list(map(_fields, result))}
     else:
         tagged = {"type": type(result).__name__, "one": _fields(result)}
-    return b64encode(to_json(tagged).encode())
+    payload = b64encode(to_json(tagged).encode())
+    check_size(len(payload), "answer")
+    return payload
+
+
+def check_size(size_bytes: int, what: str) -> None:
+    if size_bytes > LARGEST_PAYLOAD_BYTES:
+        limit = f"{LARGEST_PAYLOAD_BYTES >> 20} MiB"
+        raise InvalidInput(f"the {what} takes more than {limit}; ask in smaller batches")
 
 
 def pack_error(error: BaseException) -> bytes:

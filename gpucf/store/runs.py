@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
-from gpucf.errors import GpucfError
+from gpucf.errors import GpucfError, JobFailed, Overloaded
 from gpucf.results import Generation
 from gpucf.store import blobs
 from gpucf.store.jobs import BULK, new_job
@@ -15,6 +15,8 @@ from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script
 from gpucf.store.payloads import unpack_error
 from gpucf.writes import Write
+
+MOST_ATTEMPTS = 10
 
 RUNS_SCRIPT = Script("jobs", "log", "runs")
 
@@ -41,17 +43,28 @@ class Run:
             return generation_from(detail[0])
         if state == b"failed":
             return unpack_error(detail[0])
-        return "start" if state == b"start" else "waiting"
+        if state == b"waiting":
+            return "waiting"
+        if detail[0] > MOST_ATTEMPTS:
+            return JobFailed(
+                f"the job had to start again {MOST_ATTEMPTS} times; the ratings are being "
+                "replaced, or Redis is failing, more often than it can finish"
+            )
+        return "start"
 
-    def pin(self, refit: Write) -> Operation[Position]:
-        """Log the refit at which all of the run's work is done."""
+    def pin(self, refit: Write, version: int | None = None) -> Operation[Position]:
+        """Log the refit at which all of the run's work is done.
+
+        Its table, learned at `version`, is of no use if the ratings were replaced since.
+        """
         uploaded = yield from blobs.upload(self.namespace, refit)
-        stream_id = yield from self._required("pin", uploaded.inline, blob=uploaded.blob)
+        learned_at = None if refit.table is None else version
+        stream_id = yield from self._keeping("pin", uploaded, learned_at=learned_at)
         return Position.parse(stream_id.decode(), self.token)
 
     def snapshot(self, whole: Write) -> Operation[None]:
         uploaded = yield from blobs.upload(self.namespace, whole, as_blob=True)
-        yield from self._required("snapshot", blob=uploaded.blob)
+        yield from self._keeping("snapshot", uploaded)
 
     def fan_out(self, shards: Sequence[Any], users: int, items: int) -> Operation[None]:
         """Enqueue a job per shard, and park this one until they have all ended."""
@@ -63,6 +76,14 @@ class Run:
 
     def release(self) -> Operation[None]:
         yield from self._call("release")
+
+    def _keeping(self, function: str, uploaded: blobs.Uploaded, **options: Any) -> Operation[Any]:
+        inline, blob = uploaded
+        try:
+            return (yield from self._required(function, inline, blob=blob, **options))
+        except (Superseded, Overloaded):
+            yield from blobs.discard(self.namespace, blob)
+            raise
 
     def _required(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
         reply = yield from self._call(function, *bulk, **options)

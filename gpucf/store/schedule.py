@@ -2,11 +2,13 @@
 
 import json
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from gpucf.errors import InvalidInput, UnsupportedFormat
 from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
@@ -71,14 +73,15 @@ def fire_due() -> Operation[list[Namespace]]:
     fired = []
     for name, stored, was_due in due:
         namespace = Namespace(name.decode())
-        enqueued = yield from RUNS_SCRIPT.call(
-            "fire",
-            prefix=namespace.prefix,
-            namespace=namespace.name,
-            was_due=was_due.decode(),
-            due=Schedule.of(**json.loads(stored)).next_after(float(now)),
-            job=new_job("recompute", BULK, namespace),
-        )
-        if enqueued:
-            fired.append(namespace)
+        with suppress(InvalidInput, UnsupportedFormat):  # left for a newer gpucf's workers
+            enqueued = yield from RUNS_SCRIPT.call(
+                "fire",
+                prefix=namespace.prefix,
+                namespace=namespace.name,
+                was_due=was_due.decode(),
+                due=Schedule.of(**json.loads(stored)).next_after(float(now)),
+                job=new_job("recompute", BULK, namespace),
+            )
+            if enqueued:
+                fired.append(namespace)
     return fired

@@ -82,7 +82,7 @@ class Status(_Report):
     namespaces: list[str]  # the most recently written first
     namespace: str
     version: int
-    lag: int  # writes that no worker has applied yet
+    lag: int  # writes since the latest one whose job has finished
     last_recompute: LastRecompute | None
     running_recompute: RunningRecompute | None
     schedule: Schedule | None
@@ -145,9 +145,6 @@ def read(namespace: Namespace) -> Operation[Status]:
     )
     meta = json.loads(meta_text)
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
-    # Workers report now and then, but a write that has no job waiting has been applied.
-    applied = max((worker.versions.get(namespace.name, 0) for worker in workers), default=0)
-    waiting = queues[QUEUES.index(INTERACTIVE)][0]
     return Status(
         server=_server(info.decode(errors="replace")),
         workers=workers,
@@ -159,7 +156,7 @@ def read(namespace: Namespace) -> Operation[Status]:
         namespaces=[name.decode() for name in names],
         namespace=namespace.name,
         version=meta["version"],
-        lag=max(min(meta["version"] - applied, waiting), 0),
+        lag=meta["version"] - int(meta.get("applied", 0)),
         last_recompute=LastRecompute.model_validate_json(meta["generation"])
         if "generation" in meta
         else None,

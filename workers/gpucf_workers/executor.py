@@ -30,7 +30,7 @@ def is_fatal(error: BaseException) -> bool:
     """After a CUDA error other than running out of memory, every later call fails too."""
     if isinstance(error, torch.OutOfMemoryError):
         return False
-    signs = ("CUDA error", "Triton Error [CUDA]", "CUBLAS_STATUS")
+    signs = ("CUDA error", "CUDA driver error", "Triton Error [CUDA]", "CUBLAS_STATUS")
     return isinstance(error, RuntimeError) and any(sign in str(error) for sign in signs)
 
 
@@ -83,6 +83,10 @@ class Executor:
             failure = self._recover_from(error)
             if len(arguments) == 1 or failure is error:
                 return dict.fromkeys(arguments, failure)
+        try:
+            self.replicas.current(namespace)
+        except Exception as error:  # loading it again for each job would fail as often
+            return dict.fromkeys(arguments, self._recover_from(error))
         outcomes: Outcomes = {}
         for job_id, argument in arguments.items():  # only the job at fault should fail
             outcomes |= self._outcomes(function, namespace, {job_id: argument})

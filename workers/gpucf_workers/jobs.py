@@ -117,7 +117,7 @@ def _pin_and_fold(context: Context, run: Run) -> Replica:
     """Refit at the end of the log. A snapshot taken there needs no fitted statistics."""
     replica = context.replicas.current(context.namespace)
     refit = replica.model.prepare_refit()
-    position = context.link.run(run.pin(refit))
+    position = context.link.run(run.pin(refit, replica.position.version))
     replica.catch_up(position)
     if (
         replica.snapshot_version < position.version

@@ -68,12 +68,14 @@ class Replica:
         if self.position == Position():
             self.model.apply(self._link.run(log.read_catalogue(self.namespace)))
         writes = []
-        for _, body in page.entries:
+        for position, body in page.entries:
             write = Write.unpack(body) if isinstance(body, bytes) else self._download(body)
             if write is None:
                 return False
             writes.append(write)
-        self._advance(page.entries[-1][0], page.settings, writes)
+            if isinstance(body, str) or position == page.entries[-1][0]:  # one blob at a time
+                self._advance(position, page.settings, writes)
+                writes, write = [], None
         return True
 
     def _restart(self, page: Page) -> None:

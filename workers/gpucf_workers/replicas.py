@@ -67,8 +67,10 @@ class Replicas:
                 self._held[namespace].catch_up()
             except ServerUnreachable:
                 raise
-            except GpucfError:  # the next job for it will say why
+            except Exception as error:  # the next job for it will say why
                 del self._held[namespace]
+                if not isinstance(error, GpucfError):
+                    raise
         self._evict()
 
     def clear(self) -> None:

@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from redis import Redis
+from redis import Redis, RedisError
 from rq import Queue, SimpleWorker
 from rq.serializers import JSONSerializer
 from rq.utils import now
@@ -63,6 +63,7 @@ class Worker(SimpleWorker):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: self.stop())
+        self._link.run(self._claims.dismiss(crashed=True))  # an earlier worker of this name
         self._beat()  # before the slow start, so that callers know that a worker is coming
         pulse = threading.Thread(target=self._pulse, name="heartbeat", daemon=True)
         pulse.start()
@@ -134,8 +135,11 @@ class Worker(SimpleWorker):
 
     def _enqueue_dependents(self, job: Claimed) -> None:
         queue = Queue(job.queue, self.connection, serializer=JSONSerializer)
-        if finished := queue.fetch_job(job.id):
-            queue.enqueue_dependents(finished)
+        try:
+            if finished := queue.fetch_job(job.id):
+                queue.enqueue_dependents(finished)
+        except RedisError as error:
+            logger.warning("cannot enqueue the jobs that depend on job %s: %s", job.id, error)
 
     def _pulse(self) -> None:
         while not self._stopped.wait(min(_HEARTBEAT_EVERY_S, self._options.lease_s / 4)):

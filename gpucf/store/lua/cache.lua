@@ -12,7 +12,7 @@ local function later(list, other)
 end
 
 local function has_tag(id)
-  local description = call('HGET', key('items'), id)
+  local description = description_of(id)
   for _, tag in ipairs(description and cjson.decode(description)[2] or {}) do
     if given.tags[tag] then return true end
   end

@@ -14,7 +14,7 @@ local function take_batch(queue, most)
         break
       end
       call('HSET', job_key(id), 'status', 'started', 'started_at', given.now,
-        'worker_name', given.worker)
+        'worker_name', given.worker, 'origin', queue)
       call('PERSIST', job_key(id))
       -- No expiry here: RQ's own clean-up would fail a job that the leases are about to requeue.
       call('ZADD', 'rq:wip:' .. queue, '+inf', id .. ':' .. given.worker)
@@ -52,11 +52,9 @@ function api.finish()
   for i = 3, #ARGV, 3 do
     local id = ARGV[i]
     local queue = unclaim(given.worker, id)
-    if queue then
-      settle(id, queue, ARGV[i + 1], ARGV[i + 2], now)
-      if call('EXISTS', job_key(id) .. ':dependents') == 1 then
-        with_dependents[#with_dependents + 1] = id
-      end
+    if queue then settle(id, queue, ARGV[i + 1], ARGV[i + 2], now) end
+    if call('EXISTS', job_key(id) .. ':dependents') == 1 and not is_active(id) then
+      with_dependents[#with_dependents + 1] = id
     end
   end
   return with_dependents
@@ -85,6 +83,18 @@ function api.dismiss()
   dismiss(given.worker, given.crashed)
 end
 
+-- Jobs that RQ's own tools delete or cancel never end, so nothing else would wake their waiters.
+local function wake_if_stranded(id, queue)
+  local job = call('HMGET', job_key(id), 'status', 'awaited')
+  if job[1] ~= 'deferred' or not job[2] then return end
+  local awaited = cjson.decode(job[2])
+  for i = #awaited, 1, -1 do
+    if is_active(awaited[i]) then return end
+  end
+  for _, other in ipairs(awaited) do call('SREM', waiters_key(other), id) end
+  wake(id, queue)
+end
+
 -- Renew this worker's lease and record, and hand back the jobs of workers whose lease ran out.
 function api.heartbeat()
   even_when_full()
@@ -102,6 +112,9 @@ function api.heartbeat()
   for _, queue in ipairs(given.all_queues) do
     call('ZREMRANGEBYSCORE', 'rq:finished:' .. queue, 0, now)
     call('ZREMRANGEBYSCORE', 'rq:failed:' .. queue, 0, now)
+    for _, id in ipairs(call('ZRANDMEMBER', 'rq:deferred:' .. queue, 10) or {}) do
+      wake_if_stranded(id, queue)
+    end
   end
   return dead
 end

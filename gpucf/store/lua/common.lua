@@ -65,4 +65,11 @@ local function make_mark(written, unknown_until, seen)
   return struct.pack('<dd', written, unknown_until) .. seen
 end
 
+-- A large batch of titles and tags is put in place whole, and merged with the others afterwards.
+local has_unmerged
+local function description_of(id)
+  if has_unmerged == nil then has_unmerged = call('EXISTS', key('items:unmerged')) == 1 end
+  return has_unmerged and call('HGET', key('items:unmerged'), id) or call('HGET', key('items'), id)
+end
+
 local LIST_KINDS = { recommend = 'user', similar_users = 'user', similar_items = 'item' }

@@ -56,10 +56,16 @@ end
 -- Park a claimed job until the others have ended. It then runs again.
 local function defer(worker, id, others)
   local queue = unclaim(worker, id)
-  call('HSET', job_key(id), 'status', 'deferred', 'pending', #others)
+  call('HSET', job_key(id), 'status', 'deferred', 'pending', #others,
+    'awaited', cjson.encode(others))
   call('HDEL', job_key(id), 'awaited_error')
   call('ZADD', 'rq:deferred:' .. queue, math.floor(clock()), id)
   for _, other in ipairs(others) do call('SADD', waiters_key(other), id) end
+end
+
+local function wake(id, queue)
+  call('ZREM', 'rq:deferred:' .. queue, id)
+  push(id, true)
 end
 
 local function wake_waiters(id, failure)
@@ -68,20 +74,26 @@ local function wake_waiters(id, failure)
     local job = call('HMGET', job_key(waiter), 'status', 'origin')
     if job[1] == 'deferred' then
       if failure then call('HSET', job_key(waiter), 'awaited_error', failure) end
-      if call('HINCRBY', job_key(waiter), 'pending', -1) <= 0 then
-        call('ZREM', 'rq:deferred:' .. job[2], waiter)
-        push(waiter, true)
-      end
+      if call('HINCRBY', job_key(waiter), 'pending', -1) <= 0 then wake(waiter, job[2]) end
     end
   end
   if #waiters > 0 then call('DEL', waiters_key(id)) end
+end
+
+local function note_applied(applies)
+  local version, meta = string.match(applies, '^(%d+) (.*)')
+  if tonumber(version) > tonumber(call('HGET', meta, 'applied') or 0) then
+    call('HSET', meta, 'applied', version)
+  end
 end
 
 local function settle(id, queue, outcome, payload, now)
   local failed = outcome == FAILED
   local ttl = given.failure_ttl
   if not failed then
-    local own = tonumber(call('HGET', job_key(id), 'result_ttl') or '')
+    local job = call('HMGET', job_key(id), 'result_ttl', 'applies')
+    if job[2] then note_applied(job[2]) end
+    local own = tonumber(job[1] or '')
     ttl = (own and own > 0) and math.min(own, given.result_ttl) or given.result_ttl
   end
   call('HSET', job_key(id), 'status', failed and 'failed' or 'finished', 'ended_at', given.now)
@@ -101,6 +113,7 @@ end
 
 -- The job's status and data, and how many live workers serve its queue.
 function api.inspect()
+  if given.prefix then read_meta() end
   local job = call('HMGET', job_key(given.id), 'status', 'origin', 'data')
   local workers = 0
   if job[2] then

@@ -21,15 +21,18 @@ local function check_eviction()
   end
 end
 
-local function check_blob(blob)
-  if call('HLEN', key('blob:' .. blob.name)) ~= blob.chunks then
-    refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
-  end
+local function is_lost(upload)
+  return upload and call('HLEN', key('upload:' .. upload.name)) ~= upload.fields
+end
+
+-- Under its new name, no late copy of a command that was meant for the upload can reach it.
+local function keep(upload, name)
+  call('RENAME', key('upload:' .. upload.name), key(name))
+  call('PERSIST', key(name))
 end
 
 local function keep_blob(blob, position)
-  call('PERSIST', key('blob:' .. blob.name))
-  call('HSET', key('blobs'), blob.name, position)
+  if call('HSETNX', key('blobs'), blob.name, position) == 1 then keep(blob, 'blob:' .. blob.name) end
 end
 
 local function add_entry(position, id, blob, packed)
@@ -110,8 +113,13 @@ local function update_cache(version)
     for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
   elseif kind == 'hide' or kind == 'show' then
     for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
+  elseif given.described then
+    keep(given.described, 'items:unmerged')
   elseif kind == 'describe' then
-    for id, description in pairs(given.descriptions) do call('HSET', key('items'), id, description) end
+    for id, description in pairs(given.descriptions) do
+      call('HSET', key('items'), id, description)
+      call('HDEL', key('items:unmerged'), id)
+    end
   elseif kind == 'configure' then
     call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s,
       'configured', version)
@@ -120,18 +128,24 @@ end
 
 function api.settings()
   check_eviction()
-  return read_meta().settings or '{}'
+  return { read_meta().settings or '{}', clock() }
 end
 
--- Log a write and enqueue its job. Returns its receipt, or nothing if the settings that the write
--- was checked against have changed.
+-- Log a write and enqueue its job. Returns its receipt, or nothing if the write must be prepared
+-- again: the settings that it was checked against have changed, or descriptions wait to be merged.
 function api.append()
   local meta, receipt_key = read_meta(), key('receipt:' .. given.once)
   local receipt = call('GET', receipt_key)
   if receipt then return receipt end
+  if clock() >= given.prepared_at + given.receipt_ttl then -- a receipt would have expired by now
+    refuse('ServerUnreachable', 'Redis was out of reach for too long to repeat it safely')
+  end
   if (meta.settings or '{}') ~= given.settings then return false end
+  if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
   check_room(given.job.queue, given.most)
-  if given.blob then check_blob(given.blob) end
+  if is_lost(given.blob) or is_lost(given.described) then
+    refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
+  end
 
   local version = meta.version + 1
   local position = version .. '-0'
@@ -145,6 +159,7 @@ function api.append()
   end
   update_cache(version)
   enqueue(given.job)
+  call('HSET', job_key(given.job.id), 'applies', version .. ' ' .. key('meta'))
   call('ZADD', 'gpucf:namespaces', clock(), given.namespace)
   receipt = version .. ' ' .. given.job.id .. ' ' .. given.digest
   call('SET', receipt_key, receipt, 'EX', given.receipt_ttl)
@@ -156,6 +171,7 @@ function api.read()
   local meta = require_meta()
   local entries = false
   local at_start = given.position == '0-0' and not meta.snapshot
+    and #call('XRANGE', key('log'), '1-0', '1-0') == 1
   if at_start or in_log(given.position, given.entry_id) then
     entries = {}
     if given.position ~= given.last then
@@ -163,6 +179,26 @@ function api.read()
     end
   end
   return { cjson.encode(meta), entries }
+end
+
+-- ARGV goes on with ids.
+function api.items()
+  read_meta()
+  local descriptions = {}
+  for i = 3, #ARGV do descriptions[i - 2] = description_of(ARGV[i]) end
+  return descriptions
+end
+
+-- Move one page of the unmerged descriptions in with the others.
+function api.merge_items()
+  read_meta()
+  even_when_full()
+  local page = call('HSCAN', key('items:unmerged'), given.cursor, 'COUNT', 1000)
+  for i = 1, #page[2], 2 do
+    call('HSET', key('items'), page[2][i], page[2][i + 1])
+    call('HDEL', key('items:unmerged'), page[2][i])
+  end
+  return page[1]
 end
 
 -- Readers get a while to finish with an old snapshot, and to read past the new one.

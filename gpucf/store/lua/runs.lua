@@ -2,6 +2,7 @@
 -- at it has a token, so that a worker which was taken for dead can no longer change anything.
 
 local DUE, SCHEDULES = 'gpucf:due', 'gpucf:schedules'
+local PAUSE_AFTER_FAILED_COMPACTION_S = 60
 
 local function clear_run()
   call('UNLINK', key('run'))
@@ -17,6 +18,14 @@ local function current_run(meta)
   local run = read_hash(key('run'))
   local voided = run.version and tonumber(run.version) < meta.floor
   return run.token == given.token and not voided and run or nil
+end
+
+-- False if a shard was deleted, or Redis lost its lists in a crash.
+local function is_complete(run)
+  for kind, owner in pairs(LIST_KINDS) do
+    if call('HLEN', key('staged:' .. kind)) ~= tonumber(run[owner .. 's']) then return false end
+  end
+  return true
 end
 
 local function publish(run)
@@ -38,17 +47,19 @@ local function publish(run)
   return generation
 end
 
--- Take the job's next step. Returns 'waiting', 'start', 'failed' and why, or 'done' and what.
+-- Take the job's next step. Returns 'waiting', 'start' and the attempt's number, 'failed' and why,
+-- or 'done' and what.
 function api.advance()
   local meta = require_meta()
   if not holds_claim() then return { 'waiting' } end
   even_when_full()
   local run = read_hash(key('run'))
-  local job = call('HMGET', job_key(given.job_id), 'awaited_error', 'accepted_at')
+  local job = call('HMGET', job_key(given.job_id), 'awaited_error', 'accepted_at', 'attempts')
+  if run.token == given.token then return { 'start', tonumber(job[3]) } end
   if run.job == given.job_id then
     if run.shards and tonumber(run.version) >= meta.floor then
       if job[1] then return { 'failed', job[1] } end
-      return { 'done', publish(run) }
+      if is_complete(run) then return { 'done', publish(run) } end
     end
   elseif given.lists and meta.generation then
     local generation = cjson.decode(meta.generation)
@@ -62,7 +73,7 @@ function api.advance()
   end
   clear_run()
   call('HSET', key('run'), 'job', given.job_id, 'token', given.token, 'started_at', clock())
-  return { 'start' }
+  return { 'start', call('HINCRBY', job_key(given.job_id), 'attempts', 1) }
 end
 
 -- Fix the run's place in the log with a refit. Returns that position.
@@ -71,20 +82,20 @@ function api.pin()
   local run = current_run(meta)
   if not run then return false end
   if run.position then return run.position end
-  if given.blob then check_blob(given.blob) end
+  if is_lost(given.blob) or (given.learned_at or meta.floor) < meta.floor then return false end
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
   local logged_bytes = add_entry(position, given.token, given.blob, ARGV[3])
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
 end
 
+-- A write that voids the run's lists leaves its snapshot good, unless it brought a later one.
 function api.snapshot()
-  local run = current_run(require_meta())
-  if not run then
-    call('UNLINK', key('blob:' .. given.blob.name))
-    return false
-  end
-  check_blob(given.blob)
+  local meta, run = require_meta(), read_hash(key('run'))
+  if meta.snapshot == given.blob.name then return 1 end
+  if run.token ~= given.token or not run.position or is_lost(given.blob) then return false end
+  if meta.snapshot and before(run.position, meta.snapshot_position) then return false end
+  even_when_full()
   set_snapshot(given.blob, run.position, given.token, run.logged_bytes)
   return 1
 end
@@ -117,13 +128,17 @@ end
 function api.request_compaction()
   local meta = require_meta()
   if is_active(meta.compaction) then return end
+  local last = call('HMGET', job_key(meta.compaction or ''), 'status', 'accepted_at')
+  if last[1] == 'failed' and clock() - last[2] < PAUSE_AFTER_FAILED_COMPACTION_S then return end
   enqueue(given.job)
   call('HSET', key('meta'), 'compaction', given.job.id)
 end
 
 function api.schedule()
   read_meta()
-  if given.schedule then
+  if call('HGET', SCHEDULES, given.namespace) == given.schedule then
+    return -- setting it again at every start must not put it off
+  elseif given.schedule then
     call('HSET', SCHEDULES, given.namespace, given.schedule)
     call('ZADD', DUE, given.due, given.namespace)
   else
@@ -142,8 +157,8 @@ end
 -- Of the workers that saw a schedule fall due, the first moves it on and enqueues the recompute.
 function api.fire()
   if call('ZSCORE', DUE, given.namespace) ~= given.was_due then return false end
-  call('ZADD', DUE, given.due, given.namespace)
   local meta = read_meta()
+  call('ZADD', DUE, given.due, given.namespace)
   local unchanged = meta.generation and cjson.decode(meta.generation).version == meta.version
   if not meta.format or unchanged or is_active(meta.scheduled) then return false end
   enqueue(given.job)
