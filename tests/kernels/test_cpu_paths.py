@@ -10,6 +10,7 @@ from gpucf.kernels.cpu import NumbaBackend, by_rows, planning, threads
 from gpucf.kernels.cpu.by_rows import rules_of
 from gpucf.kernels.cpu.lanes import LANES
 from gpucf.kernels.cpu.planning import Path
+from gpucf.kernels.cpu.preparing import prepared
 from gpucf.kernels.cpu.tiles import FLOAT32_TERMS, Layout, tile_bytes
 from gpucf.kernels.cpu.views import factors_of, matrix_of
 from gpucf.kernels.operands import Product, Sparse, TopK
@@ -19,9 +20,9 @@ ROW_PATHS = [Path.ROWS, Path.PREPARED_ROWS]
 TILE_PATHS = [Path.TILES, Path.MIRRORED_TILES]
 TILE = 2 * LANES
 LAYOUTS = {
-    "mixed": Layout(TILE, 7, 0.2, 5),
-    "all head": Layout(TILE, 16, 0, 1_000),
-    "all tail": Layout(TILE, 16, 1, 1),
+    "mixed": Layout(TILE, 7, 0.2, 5 * TILE),
+    "all head": Layout(TILE, 16, 0, 1_000 * TILE),
+    "all tail": Layout(TILE, 16, 1, 0),
 }
 PLENTY = 2**30
 
@@ -150,6 +151,28 @@ def test_tickets_start_again_before_they_overflow(monkeypatch):
     product = cases.random_product(np.random.default_rng(0), 200, 100, 2_000, 0.03)
     check(Path.ROWS, product, torch.arange(200), cases.selection(2_000, 10))
     assert given[-1] < 10**6
+
+
+@pytest.mark.parametrize(("memory_bytes", "has_runs"), [(PLENTY, True), (10_000, False)])
+def test_dense_runs_are_stored_if_they_fit(memory_bytes, has_runs):
+    rng = np.random.default_rng(0)
+    right = cases.sparse(cases.stars(rng, 30, 400, np.linspace(0.01, 0.9, 400) ** 3), rng)
+    product = Product(cases.sparse(cases.stars(rng, 9, 30, 0.5)), right)
+    selection = cases.selection(400, 20, rng)
+    runs = prepared(factors_of(product), rules_of(selection), memory_bytes)[0].dense_runs
+    assert runs.all() == runs.any() == has_runs
+    check(Path.PREPARED_ROWS, product, torch.arange(9), selection, memory_bytes)
+
+
+@pytest.mark.parametrize("memory_bytes", [1, PLENTY])
+@pytest.mark.parametrize(("inner", "width"), [(0, 0), (0, 9), (9, 0), (9, 9)])
+def test_bulk_work_survives_empty_operands(inner, width, memory_bytes):
+    rng, rows = np.random.default_rng(0), torch.arange(300)
+    product = cases.random_product(rng, 300, inner, width, 0)
+    check(None, product, rows, cases.selection(width, 3), memory_bytes)
+    check(
+        None, cases.random_cosines(rng, 300, inner, 0), rows, cases.selection(300, 3), memory_bytes
+    )
 
 
 def planned(product, rows, memory_bytes=PLENTY, **options):

@@ -12,7 +12,6 @@ import numpy as np
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
 from gpucf.kernels.cpu.lanes import LANES, above, larger, load, multiply, store
-from gpucf.kernels.cpu.packing import count_columns, folded
 from gpucf.kernels.cpu.ranking import (
     WORST_KEY,
     bar_for,
@@ -31,11 +30,11 @@ from gpucf.kernels.cpu.row_dots import (
 )
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (
-    NO_FLOATS,
     NO_INDICES,
     Array,
     Factors,
     Matrix,
+    aligned_zeros,
     array_of,
     matrix_of,
     score_of,
@@ -43,7 +42,7 @@ from gpucf.kernels.cpu.views import (
 )
 from gpucf.kernels.operands import MIN_SIMILARITY, Selection
 
-SCAN_RATIO = 4  # with more columns than this per product, only touched ones get a dot
+SCAN_RATIO = 4  # with more columns than this per product, listing the products is quicker
 _PEAKS_PER_K = 3
 _LAST_TICKET = 2**31 - 1
 
@@ -66,9 +65,9 @@ class Rules(NamedTuple):
 
 
 class _Scratch(NamedTuple):
-    dots: Array  # per column, or per touched column; zero between rows
+    dots: Array  # per column or, for a row with few products, per product; zero between rows
     scores: Array  # likewise
-    touched: Array
+    touched: Array  # these three: see merge_products
     earlier: Array
     tickets: Array
     peaks: Array  # the best of every len(peaks)-th score
@@ -88,30 +87,6 @@ def rules_of(selection: Selection) -> Rules:
     )
 
 
-def prepared(factors: Factors, rules: Rules) -> tuple[Factors, Rules]:
-    """The same work with fewer cache misses per product, for a few passes over `right`.
-
-    Offsets and lengths go into the values, and the busiest columns come to lie side by side.
-    """
-    right, lengths = factors.right, factors.column_lengths
-    degrees = np.zeros(right.width, np.int64)
-    count_columns(right, degrees)
-    order = np.argsort(-degrees, kind="stable")
-    numbers = np.empty(right.width, np.int32)
-    numbers[order] = np.arange(right.width)
-    scales = NO_FLOATS
-    if factors.shrink:
-        lengths = lengths[order] if len(lengths) else lengths
-    else:
-        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
-        lengths = NO_FLOATS
-    allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
-    return (
-        factors._replace(right=folded(right, NO_FLOATS, scales, numbers), column_lengths=lengths),
-        rules._replace(tie_order=rules.tie_order[order], allowed=allowed, numbers=numbers),
-    )
-
-
 def top_k_by_rows(
     factors: Factors,
     rows: Array,
@@ -127,7 +102,7 @@ def top_k_by_rows(
 
     def work(claimed: Iterator[Span]) -> None:
         scratch = _Scratch(
-            np.zeros(width + LANES),
+            aligned_zeros((width + LANES,), np.float64),
             np.empty(width + LANES, np.float32),
             np.empty(width // SCAN_RATIO + LANES, np.int32),
             np.empty(width // SCAN_RATIO + LANES, np.int32),
@@ -186,7 +161,7 @@ def _rank_rows(
 
 @inlined
 def _column_at(scratch: _Scratch, at: int, first_ticket: int) -> Any:
-    """Without a first ticket, every column has a dot."""
+    """Whose dot this is. The first ticket is 0 if the dots are per column."""
     return pointer(scratch.touched, 0)[at] if first_ticket else at
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
-from gpucf.kernels.cpu.intrinsics import exchange, lowest_bit, pointer, publish
+from gpucf.kernels.cpu.intrinsics import exchange, give_way, lowest_bit, pointer, prefetch, publish
 from gpucf.kernels.cpu.lanes import LANES, above, load, multiply, multiply_add
 from gpucf.kernels.cpu.ranking import keep_best, key_of, score_in, write_best
 from gpucf.kernels.cpu.threads import Span, for_each, share, spans_of
@@ -125,7 +125,7 @@ def _renumbered(factors: Factors, rules: Rules, order: Array) -> _Rows:
 def _stream_spans(
     table: _Rows, tile: Tile, board: _Board, layout: Layout, claimed: Iterator[Span]
 ) -> None:
-    group = new_group(layout)
+    group = new_group(tile, layout)
     for first, last in claimed:
         _stream(table, tile, board, first, last, group)
 
@@ -137,6 +137,8 @@ def _stream(table: _Rows, tile: Tile, board: _Board, first: int, last: int, grou
         set_head_dots(table.matrix, rows, tile, _limit(tile, board, rows[-1]), group)
         for index in range(len(rows)):
             limit = _limit(tile, board, rows[index])
+            for line in range(0, limit, 16):
+                prefetch(group.dots[index], line)
             add_tail_dots(table.matrix, rows[index], tile, limit, group, group.dots[index])
             _offer_dots(table, tile.first, limit, board, start + index, group.dots[index])
 
@@ -185,6 +187,7 @@ def _offer(table: _Rows, board: _Board, place: int, row: int, column: int, dot: 
         return
     count = exchange(board.counts, place, _LOCKED)
     while count == _LOCKED:
+        give_way()
         count = exchange(board.counts, place, _LOCKED)
     keys = pointer(board.keys, place * board.keys.shape[1])
     keys[count] = key_of(score, pointer(table.ties, 0)[column])

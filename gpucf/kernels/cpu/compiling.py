@@ -2,11 +2,13 @@
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -38,10 +40,23 @@ _SHARED_DIGEST = zlib.crc32(
 variable = cast(Callable[[int], int], np.int64)
 
 
+class _QuickCache(FunctionCache):
+    """Loads a kernel without first importing all of Numba's compiler, and SciPy with it.
+
+    That takes longer than everything else in a short command. Kernels need none of it to run.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+
 def kernel(function: Function) -> Function:
     """Called from Python. Compiled on first use, and cached on disk under its qualified name."""
     function.__qualname__ += f"_{_SHARED_DIGEST:08x}"
-    return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
+        dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, dispatcher)
 
 
 def subroutine(function: Function) -> Function:

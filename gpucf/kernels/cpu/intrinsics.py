@@ -1,5 +1,6 @@
 """Single instructions that Numba has no word for. LLVM supplies them on every processor."""
 
+import os
 from typing import Any
 
 from llvmlite import ir
@@ -61,6 +62,16 @@ def exchange(_: Any, array: Any, index: Any, value: Any) -> Any:
         return builder.atomic_rmw("xchg", address, arguments[2], "acquire")
 
     return array.dtype(array, types.int64, array.dtype), emit
+
+
+@intrinsic
+def give_way(_: Any) -> Any:
+    """Let another thread have this core, such as one that was stopped while it held a lock."""
+
+    def emit(_: Any, builder: Any, __: Any, ___: Any) -> None:
+        call(builder, "SwitchToThread" if os.name == "nt" else "sched_yield", _INT32)
+
+    return types.void(), emit
 
 
 @intrinsic

@@ -7,7 +7,6 @@ from gpucf.kernels.cpu.compiling import kernel
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
 from gpucf.kernels.cpu.threads import for_each, spans_of, spans_of_size
 from gpucf.kernels.cpu.views import (
-    NO_FLOATS,
     NO_INDICES,
     Array,
     Matrix,
@@ -151,39 +150,3 @@ def _sum_rows(
             total += weighted
             square += weighted * value
         sums[row], squares[row] = total, square
-
-
-def folded(
-    matrix: Matrix,
-    row_scales: Array = NO_FLOATS,
-    column_scales: Array = NO_FLOATS,
-    numbers: Array = NO_INDICES,
-) -> Matrix:
-    """A copy that stores what `matrix` reads, times the scales, with the columns renumbered."""
-    columns = np.empty_like(matrix.columns) if len(numbers) else matrix.columns
-    result = Matrix(matrix.starts, matrix.ends, columns, np.empty_like(matrix.values), matrix.width)
-    spans = spans_of(matrix.ends - matrix.starts)
-    for_each(
-        spans, lambda span: _fold_rows(matrix, row_scales, column_scales, numbers, *span, result)
-    )
-    return result
-
-
-@kernel
-def _fold_rows(
-    matrix: Matrix,
-    row_scales: Array,
-    column_scales: Array,
-    numbers: Array,
-    first: int,
-    last: int,
-    result: Matrix,
-) -> None:
-    for row in range(first, last):
-        offset, row_scale = row_offset(matrix, row), weight_of(row_scales, row)
-        for place in range(matrix.starts[row], matrix.ends[row]):
-            column = pointer(matrix.columns, 0)[place]
-            scale = row_scale * weight_of(column_scales, column)
-            pointer(result.values, 0)[place] = entry(matrix, place, offset) * scale
-            if len(numbers):
-                pointer(result.columns, 0)[place] = pointer(numbers, 0)[column]

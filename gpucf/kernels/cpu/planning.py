@@ -4,15 +4,17 @@ from enum import Enum, auto
 
 import numpy as np
 
-from gpucf.kernels.cpu.by_rows import SCAN_RATIO, Rules, prepared, top_k_by_rows
+from gpucf.kernels.cpu.by_rows import SCAN_RATIO, Rules, top_k_by_rows
 from gpucf.kernels.cpu.by_tiles import board_bytes_per_row, top_k_by_tiles
+from gpucf.kernels.cpu.preparing import prepared, prepared_bytes
 from gpucf.kernels.cpu.row_dots import count_products
-from gpucf.kernels.cpu.threads import spans_of
+from gpucf.kernels.cpu.threads import LONGEST_TASK, spans_of
 from gpucf.kernels.cpu.tiles import Layout, tile_bytes
 from gpucf.kernels.cpu.views import Array, Factors
 
-SMALL_BATCH = 256  # up to this many rows add up in float64, straight from the operands
 LAYOUT = Layout()
+_SMALL_BATCH = 256  # rows
+_SHARE_FOR_PREPARING = 0.9  # of the memory; the rest is for the threads
 
 # Rough nanoseconds on one core. Only their ratios matter.
 _ROW_PRODUCT = 0.9
@@ -42,25 +44,34 @@ def top_k(
     """Columns and scores, by the cheapest path unless one is given."""
     columns = np.empty((len(rows), rules.k), np.int32)
     scores = np.empty((len(rows), rules.k), np.float32)
-    if path or len(rows) > SMALL_BATCH:
-        _top_k_in_bulk(factors, rows, rules, memory_bytes, path, columns, scores)
+    if path is None and len(rows) <= 1:
+        top_k_by_rows(factors, rows, rules, [(0, len(rows))], memory_bytes, columns, scores)
         return columns, scores
-    spans = spans_of(products_by_row(factors, rows)) if len(rows) > 1 else [(0, len(rows))]
-    top_k_by_rows(factors, rows, rules, spans, memory_bytes, columns, scores)
+    products = products_by_row(factors, rows)
+    if path is None and _is_small_batch(factors, rows, products):
+        top_k_by_rows(factors, rows, rules, spans_of(products), memory_bytes, columns, scores)
+    else:
+        path = path or choose_path(factors, rows, rules, products, memory_bytes)
+        _top_k_in_bulk(factors, rows, rules, products, memory_bytes, path, columns, scores)
     return columns, scores
+
+
+def _is_small_batch(factors: Factors, rows: Array, products: Array) -> bool:
+    """Such work adds up in float64, straight from the operands."""
+    whole_table = factors.symmetric and 2 * len(rows) > factors.right.width
+    return len(rows) <= _SMALL_BATCH and not (whole_table and products.sum() > LONGEST_TASK)
 
 
 def _top_k_in_bulk(
     factors: Factors,
     rows: Array,
     rules: Rules,
+    products: Array,
     memory_bytes: int,
-    path: Path | None,
+    path: Path,
     columns: Array,
     scores: Array,
 ) -> None:
-    products = products_by_row(factors, rows)
-    path = path or choose_path(factors, rows, rules, products, memory_bytes)
     column_of_tie = np.empty_like(rules.tie_order)
     column_of_tie[rules.tie_order] = np.arange(len(column_of_tie))
     rules = rules._replace(column_of_tie=column_of_tie)
@@ -75,8 +86,8 @@ def _top_k_in_bulk(
             )
     else:
         if path is Path.PREPARED_ROWS:
-            factors, rules = prepared(factors, rules)
-            memory_bytes -= _prepared_bytes(factors)
+            factors, rules = prepared(factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes))
+            memory_bytes -= prepared_bytes(len(factors.right.values), factors.right)
         spans = spans_of(_row_costs(factors, rules, products))
         top_k_by_rows(factors, rows, rules, spans, memory_bytes, columns, scores)
 
@@ -91,8 +102,9 @@ def choose_path(
     factors: Factors, rows: Array, rules: Rules, products: Array, memory_bytes: int
 ) -> Path:
     """`products` holds the number of products in each of `rows`."""
-    worth_preparing = products.sum() > _PRODUCTS_TO_PREPARE * len(factors.right.values)
-    fits = _prepared_bytes(factors) < 0.9 * memory_bytes
+    entries = int(_degrees(factors).sum())
+    worth_preparing = products.sum() > _PRODUCTS_TO_PREPARE * entries
+    fits = prepared_bytes(entries, factors.right) < _SHARE_FOR_PREPARING * memory_bytes
     by_rows = Path.PREPARED_ROWS if worth_preparing and fits else Path.ROWS
     costs = {by_rows: float(_row_costs(factors, rules, products).sum())}
     room = _rows_on_board(factors, rules, memory_bytes) if _suits_tiles(factors, rules) else 0
@@ -101,10 +113,6 @@ def choose_path(
     if room >= factors.right.width > 0:
         costs[Path.MIRRORED_TILES] = _mirrored_cost(factors, rules)
     return min(costs, key=costs.__getitem__)
-
-
-def _prepared_bytes(factors: Factors) -> int:
-    return 8 * len(factors.right.values) + 48 * factors.right.width
 
 
 def _suits_tiles(factors: Factors, rules: Rules) -> bool:
@@ -150,7 +158,7 @@ def _product_cost(factors: Factors) -> float:
     """The mean over all products: a dimension in the head costs no more than one just outside."""
     degrees = np.sort(_degrees(factors))[::-1]
     charged = degrees.copy()
-    head = charged[: LAYOUT.most_head]
+    head = charged[: LAYOUT.most_head(factors.left)]
     head.clip(max=LAYOUT.head_density * factors.right.width, out=head)
     return float(_TILE_PRODUCT * (degrees * charged).sum() / max(1, np.square(degrees).sum()))
 

@@ -4,16 +4,17 @@ from typing import Any
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
-from gpucf.kernels.cpu.lanes import LANES, above, load, store
+from gpucf.kernels.cpu.lanes import LANES, above, broadcast, load, multiply_add, store
 from gpucf.kernels.cpu.views import Array, Factors, Matrix, entry, row_offset, weight_of
 
 LOOK_AHEAD = 4  # lists between asking for one and using it
+PREFETCHED = 48  # entries at the start of a list: three cache lines
 _FIRST_LISTS = 12
 
 
 @inlined
 def prefetch_list(matrix: Matrix, start: int) -> None:
-    for line in range(0, 48, 16):
+    for line in range(0, PREFETCHED, 16):
         prefetch(matrix.columns, start + line)
         prefetch(matrix.values, start + line)
 
@@ -49,12 +50,28 @@ def count_products(factors: Factors, rows: Array, counts: Array) -> None:
 
 
 @inlined
+def _run_of(factors: Factors, inner: int) -> Any:
+    return pointer(factors.dense_runs, 0)[inner] if len(factors.dense_runs) else 0
+
+
+@inlined
 def _list_of(factors: Factors, row: int, place: int) -> tuple[Any, Any, Any, Any]:
     """For an entry of `left`: its weighted value, then the start, end and offset in `right`."""
     left, right = factors.left, factors.right
-    upcoming = pointer(left.columns, 0)[min(place + LOOK_AHEAD, left.ends[row] - 1)]
-    prefetch_list(right, pointer(right.starts, 0)[upcoming])
-    inner = pointer(left.columns, 0)[place]
+    inners, last = pointer(left.columns, 0), left.ends[row] - 1
+    later, upcoming = (
+        inners[min(place + 3 * LOOK_AHEAD, last)],
+        inners[min(place + LOOK_AHEAD, last)],
+    )
+    prefetch(right.starts, later)
+    prefetch(factors.dense_runs, later)
+    start, run = pointer(right.starts, 0)[upcoming], _run_of(factors, upcoming)
+    if run:
+        for line in range(0, 2 * LANES, 16):
+            prefetch(right.values, start + line)
+    if start + run < pointer(right.ends, 0)[upcoming]:
+        prefetch_list(right, start + run)
+    inner = inners[place]
     weight = entry(left, place, row_offset(left, row)) * weight_of(factors.inner_weights, inner)
     return weight, right.starts[inner], right.ends[inner], row_offset(right, inner)
 
@@ -66,7 +83,14 @@ def add_dots(factors: Factors, row: int, dots: Array) -> None:
     sums, columns, values = pointer(dots, 0), pointer(right.columns, 0), pointer(right.values, 0)
     for place in range(factors.left.starts[row], factors.left.ends[row]):
         weight, start, end, offset = _list_of(factors, row, place)
-        if right.binary or len(right.column_offsets):
+        if len(factors.dense_runs):
+            run = _run_of(factors, pointer(factors.left.columns, 0)[place])
+            for at in range(0, run, LANES):
+                lanes = load(right.values, start + at)
+                store(dots, at, multiply_add(broadcast(weight), lanes, load(dots, at)))
+            for at in range(start + run, end):
+                sums[columns[at]] += weight * values[at]
+        elif right.binary or len(right.column_offsets):
             for at in range(start, end):
                 sums[columns[at]] += weight * entry(right, at, offset)
         else:

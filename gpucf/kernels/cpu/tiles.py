@@ -11,27 +11,33 @@ import numpy as np
 import torch
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
-from gpucf.kernels.cpu.intrinsics import pointer
+from gpucf.kernels.cpu.intrinsics import pointer, prefetch
 from gpucf.kernels.cpu.lanes import LANES, broadcast, load, multiply_add, store
-from gpucf.kernels.cpu.packing import folded, transposed
-from gpucf.kernels.cpu.row_dots import LOOK_AHEAD, prefetch_list
-from gpucf.kernels.cpu.views import Array, Matrix, aligned_zeros, entry, row_offset
+from gpucf.kernels.cpu.packing import transposed
+from gpucf.kernels.cpu.row_dots import LOOK_AHEAD, PREFETCHED, prefetch_list
+from gpucf.kernels.cpu.threads import for_each, spans_of
+from gpucf.kernels.cpu.views import Array, Matrix, aligned_zeros, entry, row_offset, weight_of
 
 # A float32 sum of this many terms is within 1e-5 even if every term rounds the same way.
 FLOAT32_TERMS = 160
+_IN_TAIL, _ABSENT = -1, -2
 
 
 class Layout(NamedTuple):
     tile_rows: int = 2_048  # a multiple of LANES
     group_rows: int = 128  # streamed rows that take turns at a panel while it is in the cache
-    head_density: float = 0.05  # from here on, dense is quicker than a list
-    most_head: int = 1_024  # one panel then fits the second-level cache
+    head_density: float = 0.06  # from here on, dense is quicker than a list
+    head_cells: int = 2**23  # so that the panels about fit the last-level cache
+
+    def most_head(self, matrix: Matrix) -> int:
+        rows = min(self.tile_rows, len(matrix.starts) + LANES)
+        return min(self.head_cells // rows, matrix.width, np.iinfo(np.int16).max)
 
 
 class Tile(NamedTuple):
     first: int  # its rows are first : first + lists.width
     lists: Matrix  # [inner, tile's rows]
-    slots: Array  # per inner dimension: its place in the head, or -1
+    slots: Array  # per inner dimension: its place in the head, _IN_TAIL or _ABSENT
     panels: Array  # [tile's rows / LANES, head, LANES]
 
 
@@ -42,8 +48,7 @@ class Group(NamedTuple):
     bounds: Array  # these three: the group's entries in the head
     offsets: Array
     values: Array
-    tail_starts: Array  # these three: up to FLOAT32_TERMS of one row's entries in the tail
-    tail_ends: Array
+    tail_inners: Array  # these two: up to FLOAT32_TERMS of one row's entries in the tail
     tail_values: Array
     totals: Array  # float64 [tile's rows]; zero between rows
 
@@ -52,41 +57,48 @@ def tile_bytes(matrix: Matrix, layout: Layout) -> int:
     """The most memory that holding the tiles takes, with every thread's group."""
     threads = torch.get_num_threads()
     entries = int(np.sort(matrix.ends - matrix.starts)[-layout.tile_rows :].sum())
-    panels = 4 * layout.tile_rows * min(layout.most_head, matrix.width)
-    group = layout.group_rows * (4 * layout.tile_rows + 8 * layout.most_head)
+    panels = 4 * min(layout.tile_rows, len(matrix.starts) + LANES) * layout.most_head(matrix)
+    group = layout.group_rows * (4 * layout.tile_rows + 8 * layout.most_head(matrix))
     indices = 64 * len(matrix.starts) + 40 * matrix.width
-    return 12 * entries + panels + indices + threads * (group + 16 * matrix.width)
+    return 8 * entries + panels + indices + threads * (group + 16 * matrix.width)
 
 
 def hold(matrix: Matrix, weights: Array, first: int, layout: Layout) -> Tile:
     rows = slice(first, first + layout.tile_rows)
     lists = transposed(matrix._replace(starts=matrix.starts[rows], ends=matrix.ends[rows]))
-    view = Matrix(
-        *lists[:5], matrix.binary, matrix.offset, matrix.column_offsets, matrix.row_offsets[rows]
-    )
-    lists = folded(view, row_scales=weights)
+    offsets = matrix.column_offsets, matrix.row_offsets[rows]
+    view = Matrix(*lists[:5], matrix.binary, matrix.offset, *offsets)
     counts = lists.ends - lists.starts
+    for_each(spans_of(counts), lambda span: _store_as_read(view, weights, *span))
     head = np.flatnonzero(counts > layout.head_density * lists.width)
-    head = head[np.argsort(-counts[head], kind="stable")[: layout.most_head]]
-    slots = np.full(matrix.width, -1, np.int32)
+    head = head[np.argsort(-counts[head], kind="stable")[: layout.most_head(matrix)]]
+    slots = np.where(counts > 0, _IN_TAIL, _ABSENT).astype(np.int16)
     slots[head] = np.arange(len(head))
-    panels = aligned_zeros(-(-lists.width // LANES), len(head), LANES)
+    panels = aligned_zeros((-(-lists.width // LANES), len(head), LANES), np.float32)
     _fill_panels(lists, head, panels)
     return Tile(first, lists, slots, panels)
 
 
-def new_group(layout: Layout) -> Group:
-    room = layout.group_rows * layout.most_head + 1
+def new_group(tile: Tile, layout: Layout) -> Group:
+    width = len(tile.panels) * LANES
+    room = layout.group_rows * tile.panels.shape[1] + 1
     return Group(
-        aligned_zeros(layout.group_rows, layout.tile_rows + 16),
+        aligned_zeros((layout.group_rows, width + 16), np.float32),
         np.zeros(layout.group_rows + 1, np.int64),
         np.empty(room, np.int32),
         np.empty(room, np.float32),
-        np.empty(FLOAT32_TERMS, np.int64),
-        np.empty(FLOAT32_TERMS, np.int64),
+        np.empty(FLOAT32_TERMS, np.int32),
         np.empty(FLOAT32_TERMS, np.float32),
-        np.zeros(layout.tile_rows),
+        np.zeros(width),
     )
+
+
+@kernel
+def _store_as_read(view: Matrix, weights: Array, first: int, last: int) -> None:
+    for inner in range(first, last):
+        offset, weight = row_offset(view, inner), weight_of(weights, inner)
+        for place in range(view.starts[inner], view.ends[inner]):
+            pointer(view.values, 0)[place] = weight * entry(view, place, offset)
 
 
 @kernel
@@ -128,24 +140,28 @@ def add_tail_dots(
     matrix: Matrix, row: int, tile: Tile, limit: int, group: Group, dots: Array
 ) -> None:
     """Complete one row's dots with the tile's first `limit` rows."""
-    lists = tile.lists
-    starts, ends = pointer(group.tail_starts, 0), pointer(group.tail_ends, 0)
+    lists, inners, factors = (
+        tile.lists,
+        pointer(group.tail_inners, 0),
+        pointer(group.tail_values, 0),
+    )
+    starts, ends = pointer(lists.starts, 0), pointer(lists.ends, 0)
     place, end = matrix.starts[row], matrix.ends[row]
     offset, carried = row_offset(matrix, row), False
     while True:
         count = 0
         while place < end and count < FLOAT32_TERMS:
             inner = pointer(matrix.columns, 0)[place]
-            starts[count], ends[count] = (
-                pointer(lists.starts, 0)[inner],
-                pointer(lists.ends, 0)[inner],
-            )
-            pointer(group.tail_values, 0)[count] = entry(matrix, place, offset)
-            count += (pointer(tile.slots, 0)[inner] < 0) & (starts[count] < ends[count])
+            prefetch(lists.starts, inner)
+            inners[count], factors[count] = inner, entry(matrix, place, offset)
+            count += pointer(tile.slots, 0)[inner] == _IN_TAIL
             place += 1
         for at in range(count):
-            prefetch_list(lists, starts[min(at + LOOK_AHEAD, count - 1)])
-            _scatter(lists, starts[at], ends[at], limit, group.tail_values[at], dots)
+            prefetch_list(lists, starts[inners[min(at + LOOK_AHEAD, count - 1)]])
+            following = starts[inners[min(at + 1, count - 1)]]
+            _scatter(
+                lists, starts[inners[at]], ends[inners[at]], following, limit, factors[at], dots
+            )
         if place == end:
             break
         carried = True
@@ -161,9 +177,14 @@ def add_tail_dots(
 
 
 @inlined
-def _scatter(lists: Matrix, start: int, end: int, limit: int, factor: float, dots: Array) -> None:
+def _scatter(
+    lists: Matrix, start: int, end: int, following: int, limit: int, factor: float, dots: Array
+) -> None:
     rows, values, sums = pointer(lists.columns, 0), pointer(lists.values, 0), pointer(dots, 0)
+    jump = following + PREFETCHED - start  # fetch the rest of the following list meanwhile
     while start + 4 <= end and rows[start + 3] < limit:
+        prefetch(lists.columns, start + jump)
+        prefetch(lists.values, start + jump)
         a, b, c, d = rows[start], rows[start + 1], rows[start + 2], rows[start + 3]
         sums[a], sums[b], sums[c], sums[d] = (
             sums[a] + factor * values[start],

@@ -41,17 +41,18 @@ class Factors(NamedTuple):
     column_lengths: Array
     shrink: float
     symmetric: bool
+    dense_runs: Array = NO_INDICES  # optional, per row of `right`: it begins with columns 0 to this
 
 
 def array_of(tensor: Tensor | None, absent: Array = NO_FLOATS) -> Array:
     return absent if tensor is None else np.ascontiguousarray(tensor.numpy())
 
 
-def aligned_zeros(*shape: int) -> Array:
-    """Float32 that starts on a cache line, so that no vector load straddles two."""
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> Array:
+    """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
-    buffer = np.zeros(size + 16, np.float32)
-    start = -buffer.ctypes.data % 64 // 4
+    buffer = np.zeros(size + 16, dtype)
+    start = -buffer.ctypes.data % 64 // buffer.itemsize
     return buffer[start : start + size].reshape(shape)
 
 

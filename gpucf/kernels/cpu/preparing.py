@@ -1,0 +1,109 @@
+"""Rewriting a product's right side so that bulk work by rows misses the cache less.
+
+Offsets and lengths go into the values, and columns are renumbered from the busiest down. A row
+that has many of the first columns then stores all of those, blanks included, as a dense run.
+A run is whole blocks of LANES, and may reach into the padding behind the last column.
+"""
+
+import numpy as np
+
+from gpucf.kernels.cpu.by_rows import Rules
+from gpucf.kernels.cpu.compiling import kernel
+from gpucf.kernels.cpu.intrinsics import pointer
+from gpucf.kernels.cpu.lanes import LANES
+from gpucf.kernels.cpu.packing import bounds_of, count_columns, packed
+from gpucf.kernels.cpu.threads import Span, for_each, spans_of
+from gpucf.kernels.cpu.views import NO_FLOATS, Array, Factors, Matrix, entry, row_offset, weight_of
+
+_ENTRIES_PER_BLOCK = 14  # scattering this many takes as long as adding LANES dense columns
+_LONGEST_RUN = 64  # blocks
+
+
+def prepared_bytes(entries: int, right: Matrix) -> int:
+    return 8 * entries + 48 * right.width + 32 * len(right.starts)
+
+
+def prepared(factors: Factors, rules: Rules, memory_bytes: int) -> tuple[Factors, Rules]:
+    right, lengths = factors.right, factors.column_lengths
+    degrees = np.zeros(right.width, np.int64)
+    count_columns(right, degrees)
+    order = np.argsort(-degrees, kind="stable")
+    numbers = np.empty(right.width, np.int32)
+    numbers[order] = np.arange(right.width)
+    scales = NO_FLOATS
+    if factors.shrink:
+        lengths = lengths[order] if len(lengths) else lengths
+    else:
+        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+        lengths = NO_FLOATS
+    copy, runs = _copy(right, numbers, scales, memory_bytes)
+    allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
+    return (
+        factors._replace(right=copy, column_lengths=lengths, dense_runs=runs),
+        rules._replace(tie_order=rules.tie_order[order], allowed=allowed, numbers=numbers),
+    )
+
+
+def _copy(right: Matrix, numbers: Array, scales: Array, memory_bytes: int) -> tuple[Matrix, Array]:
+    counts = right.ends - right.starts
+    spans = spans_of(counts)
+    runs, sizes = np.zeros(len(counts), np.int32), counts.copy()
+
+    def measure(span: Span) -> None:
+        _choose_runs(right, numbers, *span, np.empty(_LONGEST_RUN + 1, np.int64), runs, sizes)
+
+    for_each(spans, measure)
+    if prepared_bytes(int(sizes.sum()), right) > memory_bytes:
+        runs, sizes = np.zeros_like(runs), counts
+    bounds = bounds_of(sizes)
+    entries = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
+    copy = packed(bounds, *entries, right.width)
+    for_each(spans, lambda span: _copy_rows(right, numbers, scales, runs, *span, copy))
+    return copy, runs
+
+
+@kernel
+def _choose_runs(
+    matrix: Matrix, numbers: Array, first: int, last: int, blocks: Array, runs: Array, sizes: Array
+) -> None:
+    """Give each row the run that saves most, and add the run's blanks to the row's size."""
+    for row in range(first, last):
+        if sizes[row] <= _ENTRIES_PER_BLOCK:
+            continue
+        for block in range(len(blocks)):
+            blocks[block] = 0
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            number = pointer(numbers, 0)[pointer(matrix.columns, 0)[place]]
+            pointer(blocks, 0)[min(number // LANES, _LONGEST_RUN)] += 1
+        covered = best_saving = blanks = 0
+        for block in range(_LONGEST_RUN):
+            covered += blocks[block]
+            saving = covered - _ENTRIES_PER_BLOCK * (block + 1)
+            if saving > best_saving:
+                best_saving, runs[row] = saving, (block + 1) * LANES
+                blanks = runs[row] - covered
+        sizes[row] += blanks
+
+
+@kernel
+def _copy_rows(
+    matrix: Matrix, numbers: Array, scales: Array, runs: Array, first: int, last: int, copy: Matrix
+) -> None:
+    for row in range(first, last):
+        columns, values = (
+            pointer(copy.columns, copy.starts[row]),
+            pointer(copy.values, copy.starts[row]),
+        )
+        offset, run = row_offset(matrix, row), runs[row]
+        for number in range(run):
+            columns[number], values[number] = number, 0
+        behind = run
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            column = pointer(matrix.columns, 0)[place]
+            number = pointer(numbers, 0)[column]
+            at = number if number < run else behind
+            columns[at], values[at] = (
+                number,
+                entry(matrix, place, offset) * weight_of(scales, column),
+            )
+            behind += number >= run
