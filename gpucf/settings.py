@@ -20,10 +20,10 @@ NonNegative = Annotated[float, Field(ge=0, le=MAX_RATING)]
 
 
 class SimilaritySettings(Checked):
-    """How two rows are compared. An unset `centre` follows from the query and the feedback."""
+    """How two rows are compared. An unset `centre` or `shrink` follows from query and data."""
 
     centre: Centre | None = None
-    shrink: NonNegative = 0.0
+    shrink: NonNegative | None = None
     weighting: Weighting = "none"
 
 
@@ -35,15 +35,27 @@ class PredictSettings(SimilaritySettings):
     bias_regularisation: NonNegative = 5.0
 
 
-class RecommendSettings(SimilaritySettings):
+def _by_method(user: Any, item: Any, ease: Any) -> Any:
+    defaults = {"user": user, "item": item, "ease": ease}
+    return Field(default_factory=lambda given: defaults[given.get("method", "user")])
+
+
+class _Method(Checked):
+    """A base of its own, so that the method is validated before the defaults that follow it."""
+
     method: Literal["user", "item", "ease"] = "user"
+
+
+class RecommendSettings(SimilaritySettings, _Method):
+    """docs/quality.md says what these defaults reach."""
+
     k: Neighbours = 300
-    power: Annotated[float, Field(gt=0, le=8)] = 3.0
-    weighting: Weighting = "idf"
-    norm_power: Annotated[float, Field(ge=0, le=2)] = 0.9
+    power: Annotated[float, Field(gt=0, le=8)] = _by_method(user=3.0, item=1.0, ease=1.0)
+    weighting: Weighting = _by_method(user="idf", item="idf", ease="none")
+    norm_power: Annotated[float, Field(ge=0, le=2)] = _by_method(user=0.9, item=0.75, ease=1.0)
     weight: Literal["liking", "rating"] = "liking"
-    neutral: Annotated[float, Field(ge=0, le=1)] = 0.5
-    regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 300.0
+    neutral: Annotated[float, Field(ge=0, le=1)] | None = None
+    regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 200.0
 
 
 class CacheSettings(Checked):

@@ -1,5 +1,6 @@
 """Statistics of the ratings as they were at one moment, each worked out when first needed."""
 
+import math
 from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
@@ -10,13 +11,17 @@ from torch import Tensor
 
 from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.engine.rows import padded, resized
-from gpucf.feedback import Inferred, infer
+from gpucf.feedback import STRAY_SHARE, Inferred, infer
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
 from gpucf.settings import Feedback, Scale, Settings, Weighting
 
 _BIAS_ROUNDS = 5
+_NEUTRAL_SHARE = 0.42  # of the scale: 2 of 5 and 4 of 10 are dislikes, the middle is a mild like
+_RECOMMEND_SHRINK = 10
+_SIMILAR_ITEMS_SHRINK = 25
+_FULL_SHRINK_RATINGS = 1000  # up to here every write refits, so the shrink never lags
 
 
 class Biases(NamedTuple):
@@ -30,7 +35,7 @@ class Fit:
     def __init__(self, matrix: Matrix, settings: Settings) -> None:
         self.settings = settings
         self.rating_count = len(matrix)
-        self._backend = matrix.backend
+        self.backend = matrix.backend
         self._ids = matrix.ids
         self._by_user = matrix.frozen()
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
@@ -39,27 +44,59 @@ class Fit:
     def feedback(self) -> Feedback:
         if self.settings.feedback:
             return self.settings.feedback
-        return self._inferred.feedback
+        return self._surveyed[0].feedback
 
     @property
     def scale(self) -> Scale:
-        return self.settings.scale or self._inferred.scale
+        return self.settings.scale or self._surveyed[0].scale
+
+    @property
+    def usual_scale(self) -> Scale:
+        """The scale without strays, so that one 10 among stars cannot turn 4s into dislikes."""
+        if self.settings.scale:
+            return self.settings.scale
+        low, high = self._surveyed[1]
+        low = min(low, 1.0)  # a scale starts at 1 or below, even if nobody has rated so low
+        lowest = min(self.scale[0], low)
+        return (lowest if low - lowest <= (high - low) / 4 else low), high
 
     @cached_property
     def neutral(self) -> float | None:
         """The rating that parts likes from dislikes. None where every rating is a like."""
         if self.feedback == "implicit":
             return None
-        low, high = self.scale
-        if not self.settings.scale:
-            low = min(low, 1.0)  # a scale starts at 1 or below, even if nobody has rated so low
-        return low + self.settings.recommend.neutral * (high - low) if low < high else None
+        low, high = self.usual_scale
+        if low == high:
+            return None
+        share = self.settings.recommend.neutral
+        if share is not None:
+            return low + share * (high - low)
+        neutral = low + _NEUTRAL_SHARE * (high - low)
+        return max(neutral, 0.0) if high > 0 else neutral  # a minus sign says dislike
+
+    @property
+    def recommend_shrink(self) -> float:
+        """As set, or else worth a few shared top ratings, whatever the scale."""
+        settings = self.settings.recommend
+        if settings.shrink is not None or settings.centre is not None:
+            return settings.shrink or 0.0
+        top = 1.0 if self.neutral is None else abs(self.usual_scale[1] - self.neutral)
+        return self._shrink(_RECOMMEND_SHRINK, math.pow(top, 1 + settings.norm_power))
+
+    @property
+    def similar_items_shrink(self) -> float:
+        """As set, or else enough to keep items with a rating or two off popular items' lists."""
+        settings = self.settings.similar_items
+        if settings.shrink is not None or settings.centre is not None:
+            return settings.shrink or 0.0
+        top = 1.0 if self.feedback == "implicit" else max(map(abs, self.usual_scale))
+        return self._shrink(_SIMILAR_ITEMS_SHRINK, top * top)
 
     def matrix(self) -> Matrix:
         """The ratings that were fitted, in today's shape. Not for writing to."""
         users, items = self._ids["user"], self._ids["item"]
         by_user = resized(self._by_user, users.capacity, items.capacity)
-        return Matrix(self._backend, users, items, by_user)
+        return Matrix(self.backend, users, items, by_user)
 
     def weights(self, side: Side, weighting: Weighting) -> Tensor | None:
         """What each dimension counts in a dot product of two of the side's rows."""
@@ -78,26 +115,41 @@ class Fit:
             mean, {side: padded(fitted[side], self._ids[side].capacity) for side in OTHER}
         )
 
+    def _shrink(self, top_ratings: float, size_of_one: float) -> float:
+        """Less on a tiny data set, where a shared rating or two is all the evidence there is."""
+        return top_ratings * size_of_one * min(self.rating_count / _FULL_SHRINK_RATINGS, 1)
+
     @cached_property
-    def _inferred(self) -> Inferred:
+    def _surveyed(self) -> tuple[Inferred, Scale]:
+        """What the values imply, and the range of all but the strays."""
         values = self._by_user.values
         # On a CPU, numpy sorts many times faster than torch.
-        return infer(to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy()))
+        ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
+        strays = int(len(ascending) * STRAY_SHARE)
+        low, high = ascending[[strays, -1 - strays]].tolist() if len(ascending) else (0.0, 0.0)
+        inferred = infer(ascending)
+        return inferred, (max(low, inferred.scale[0]), min(high, inferred.scale[1]))
 
     @cached_property
     def _biases(self) -> Biases:
         """Alternating least squares, items first."""
+        totals = self.backend.row_sums(self._by_user, None)[0]
+        mean = float(totals.sum()) / max(self.rating_count, 1)
+        if self.feedback == "implicit":
+            # One heavy user would swamp an item's bias and push other counts below zero.
+            # From the user's own mean, a prediction stays within the range of their counts.
+            counts = self._counts["user"]
+            of_users = (totals / counts - mean).where(counts > 0, 0)
+            return Biases(mean, {"user": of_users, "item": self._counts["item"].double() * 0})
         rows: dict[Side, Sparse] = {
-            "item": self._backend.transposed(self._by_user),
+            "item": self.backend.transposed(self._by_user),
             "user": self._by_user,
         }
-        total = self._backend.row_sums(self._by_user, None)[0].sum()
-        mean = float(total) / max(self.rating_count, 1)
         fitted: dict[Side, Tensor] = {}
         for _ in range(_BIAS_ROUNDS):
             for side, ratings in rows.items():
                 residuals = replace(ratings, offset=mean, column_offsets=fitted.get(OTHER[side]))
-                sums, _ = self._backend.row_sums(residuals, None)
+                sums, _ = self.backend.row_sums(residuals, None)
                 counts = self._counts[side].clamp(min=1).double()
                 fitted[side] = sums / (counts + self.settings.predict.bias_regularisation)
         return Biases(mean, fitted)

@@ -95,6 +95,7 @@ def scores(model: Model, audience: Audience) -> Product:
 def neighbours(model: Model, audience: Audience) -> TopK:
     settings = model.settings.recommend
     cosines = model.vectors.cosines("user", settings, "liking", settings.norm_power)
+    cosines = replace(cosines, shrink=model.fit.recommend_shrink)
     rows = audience.users
     if rows is None:
         left = model.vectors.read(audience.ratings, settings.centre or "liking")

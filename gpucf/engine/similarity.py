@@ -1,5 +1,7 @@
 """Who is like this user, and what is like this item."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -11,10 +13,11 @@ from gpucf.results import Pair, Similarity
 
 
 def _cosines(model: Model, side: Side) -> Product:
-    settings = model.settings.similar_users if side == "user" else model.settings.similar_items
-    if settings.centre is None and model.fit.feedback == "implicit":
-        return model.vectors.cosines(side, settings, "binary")
-    return model.vectors.cosines(side, settings, "mean" if side == "user" else "none")
+    settings, implicit = model.settings, model.fit.feedback == "implicit"
+    if side == "user":
+        return model.vectors.cosines(side, settings.similar_users, "binary" if implicit else "mean")
+    cosines = model.vectors.cosines(side, settings.similar_items, "binary" if implicit else "none")
+    return replace(cosines, shrink=model.fit.similar_items_shrink)
 
 
 def similar(

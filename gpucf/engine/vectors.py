@@ -120,7 +120,8 @@ class Vectors:
                 lambda rows: _raised(lengths if rows is None else lengths[rows], norm_power),
             )
         operands = (self.rows(side, reading), self.columns(side, reading))
-        return Product(*operands, weights, lengths, column_lengths, settings.shrink, symmetric=True)
+        shrink = settings.shrink or 0.0
+        return Product(*operands, weights, lengths, column_lengths, shrink, symmetric=True)
 
     def lengths(self, vectors: Sparse, weights: Tensor | None) -> Tensor:
         lengths = self._matrix.backend.row_sums(vectors, weights)[1].sqrt()
