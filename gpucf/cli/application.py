@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import io
 import os
 import re
 import sys
@@ -27,6 +28,8 @@ def _fail(message: str, status: int = 1) -> NoReturn:
 
 class _Group(TyperGroup):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the locale's encoding
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             sys.exit(super().main(*arguments, **{**options, "standalone_mode": False}) or 0)
         except typer.TyperException as error:

@@ -78,7 +78,7 @@ def generated_ratings() -> "Ratings":
     # Sorted draws plus 0, 1, 2, ... are distinct, so no user rates a film twice.
     draws = random.random((_USERS, _RATINGS_PER_USER)) ** 2 * (_ITEMS // genres - _RATINGS_PER_USER)
     numbers = (np.sort(draws).astype(np.int32) + np.arange(_RATINGS_PER_USER)).ravel()
-    is_loyal = random.random(len(users)) < 0.7
+    is_loyal = random.random(len(users)) < 0.5
     genre = np.where(is_loyal, users % genres, random.integers(genres, size=len(users)))
     stars = random.normal(np.where(genre == users % genres, 4.2, 2.2), 0.8).round().clip(1, 5)
     return Ratings(

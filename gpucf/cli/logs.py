@@ -2,6 +2,7 @@
 
 import json
 import logging
+import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Literal
@@ -62,3 +63,4 @@ class Logs:
         for name in ("gpucf", "gpucf_workers", "uvicorn"):
             logging.getLogger(name).setLevel(level)
         logging.captureWarnings(True)
+        sys.excepthook = lambda *error: logging.critical("unexpected error", exc_info=error)

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -120,7 +121,19 @@ class Changes:
         """The file and then each --set, over `current` or the defaults."""
         from gpucf.settings import Settings, merge
 
-        return merge(current or Settings(), self.settings_file, self.assigned())
+        return merge(current or Settings(), self._from_file, self.assigned())
+
+    def store(self, client: "Client") -> int:
+        """Returns the namespace's new version."""
+        self.applied_to(client.settings())  # so that only settings' names become keywords
+        return client.configure(self._from_file, **self.assigned()).version
+
+    @cached_property
+    def _from_file(self) -> "Settings | None":
+        """Read once, since it may be a pipe."""
+        from gpucf.settings import Settings
+
+        return None if self.settings_file is None else Settings.load(self.settings_file)
 
 
 _READER = "Reading ratings files"

@@ -62,7 +62,7 @@ def load(
                 "skipped": found.skipped,
             }
         if changes:
-            version = client.configure(changes.settings_file, **changes.assigned()).version
+            version = changes.store(client)
         if described:
             version = client.describe_items(described).version
             lines.append(f"read the titles and tags of {counted(len(described), 'item')}")

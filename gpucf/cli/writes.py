@@ -67,7 +67,7 @@ def configure(changes: Changes, service: Service, as_json: AsJson = False) -> No
     """Print the settings. With --set or --settings, store those first."""
     with service.client() as client:
         if changes:
-            client.configure(changes.settings_file, **changes.assigned())
+            changes.store(client)
         settings = client.settings()
     values, chosen = settings.model_dump(mode="json"), dict(_dotted(settings.chosen()))
     if as_json:

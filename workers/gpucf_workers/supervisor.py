@@ -57,11 +57,12 @@ class Supervisor:
 
     def __exit__(self, *_: object) -> None:
         children = [c for c in self._starters if not self._server or c is not self._server.child]
-        starting = {worker.name for worker in self._workers() or () if worker.state == "starting"}
         try:
-            for child in children:  # one that is compiling kernels has no batch to finish
-                is_starting = self._worker_names.get(child) in starting
-                child.send(signal.SIGKILL if is_starting else signal.SIGTERM)
+            ready = {worker.name for worker in self._ready_workers()}
+            for child in children:
+                name = self._worker_names.get(child)
+                # A worker that is compiling kernels, or has no server, has no batch to finish.
+                child.send(signal.SIGKILL if name and name not in ready else signal.SIGTERM)
             wait_for(children, _BATCH_WAIT_S)
         finally:
             self._dead += self._worker_names.values()
@@ -92,9 +93,8 @@ class Supervisor:
         """Raises the cause if something cannot start."""
         while True:
             self._tend()
-            names = self._worker_names.values()
-            ready = [w for w in self._workers() or () if w.name in names and w.state != "starting"]
-            if len(ready) == len(names) and self._api_listens():
+            ready = self._ready_workers()
+            if len(ready) == len(self._worker_names) and self._api_listens():
                 self._was_ready = True
                 return ready
 
@@ -138,6 +138,10 @@ class Supervisor:
             return self._link.run(status.read(_ANY_NAMESPACE)).workers
         except Unavailable:
             return None
+
+    def _ready_workers(self) -> list[WorkerStatus]:
+        names = self._worker_names.values()
+        return [w for w in self._workers() or () if w.name in names and w.state != "starting"]
 
     def _api_listens(self) -> bool:
         try:
