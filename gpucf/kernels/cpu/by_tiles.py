@@ -139,7 +139,7 @@ def _stream(table: _Rows, tile: Tile, board: _Board, first: int, last: int, grou
             limit = _limit(tile, board, rows[index])
             for line in range(0, limit, 16):
                 prefetch(group.dots[index], line)
-            add_tail_dots(table.matrix, rows[index], tile, limit, group, group.dots[index])
+            add_tail_dots(table.matrix, rows[index], tile, limit, group, index)
             _offer_dots(table, tile.first, limit, board, start + index, group.dots[index])
 
 

@@ -46,7 +46,7 @@ class Group(NamedTuple):
 
     dots: Array  # [group's rows, tile's rows]
     bounds: Array  # these three: the group's entries in the head
-    offsets: Array
+    offsets: Array  # into a panel
     values: Array
     tail_inners: Array  # these two: up to FLOAT32_TERMS of one row's entries in the tail
     tail_values: Array
@@ -137,20 +137,18 @@ def set_head_dots(matrix: Matrix, rows: Array, tile: Tile, limit: int, group: Gr
 
 @subroutine
 def add_tail_dots(
-    matrix: Matrix, row: int, tile: Tile, limit: int, group: Group, dots: Array
+    matrix: Matrix, row: int, tile: Tile, limit: int, group: Group, index: int
 ) -> None:
-    """Complete one row's dots with the tile's first `limit` rows."""
-    lists, inners, factors = (
-        tile.lists,
-        pointer(group.tail_inners, 0),
-        pointer(group.tail_values, 0),
-    )
+    """Complete the dots of the group's row `index`. Long sums are carried over in float64."""
+    lists, dots, totals = tile.lists, group.dots[index], group.totals
+    inners, factors = pointer(group.tail_inners, 0), pointer(group.tail_values, 0)
     starts, ends = pointer(lists.starts, 0), pointer(lists.ends, 0)
     place, end = matrix.starts[row], matrix.ends[row]
     offset, carried = row_offset(matrix, row), False
+    terms_left = FLOAT32_TERMS - (group.bounds[index + 1] - group.bounds[index])
     while True:
         count = 0
-        while place < end and count < FLOAT32_TERMS:
+        while place < end and count < terms_left:
             inner = pointer(matrix.columns, 0)[place]
             prefetch(lists.starts, inner)
             inners[count], factors[count] = inner, entry(matrix, place, offset)
@@ -158,22 +156,18 @@ def add_tail_dots(
             place += 1
         for at in range(count):
             prefetch_list(lists, starts[inners[min(at + LOOK_AHEAD, count - 1)]])
-            following = starts[inners[min(at + 1, count - 1)]]
-            _scatter(
-                lists, starts[inners[at]], ends[inners[at]], following, limit, factors[at], dots
-            )
+            inner, following = inners[at], starts[inners[min(at + 1, count - 1)]]
+            _scatter(lists, starts[inner], ends[inner], following, limit, factors[at], dots)
         if place == end:
             break
-        carried = True
+        carried, terms_left = True, FLOAT32_TERMS
         for start in range(0, limit, LANES):
-            store(
-                group.totals, start, multiply_add(load(group.totals, start), 1, load(dots, start))
-            )
+            store(totals, start, multiply_add(load(totals, start), 1, load(dots, start)))
             store(dots, start, 0)
     if carried:
         for start in range(0, limit, LANES):
-            store(dots, start, multiply_add(load(group.totals, start), 1, load(dots, start)))
-            store(group.totals, start, 0)
+            store(dots, start, multiply_add(load(totals, start), 1, load(dots, start)))
+            store(totals, start, 0)
 
 
 @inlined
