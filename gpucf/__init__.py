@@ -21,6 +21,7 @@ if TYPE_CHECKING:
         UnsafeServer,
         UnsupportedFormat,
     )
+    from gpucf.evaluation import evaluate, tune
     from gpucf.results import (
         Contribution,
         Entry,
@@ -68,10 +69,12 @@ __all__ = [
     "UnknownNamespace",
     "UnsafeServer",
     "UnsupportedFormat",
+    "evaluate",
+    "tune",
 ]
 
 # Names load on first use, cheapest module first, so that apps never pay for torch.
-_MODULES = ("errors", "results", "settings", "client", "engine.recommender")
+_MODULES = ("errors", "results", "settings", "client", "engine.recommender", "evaluation")
 
 
 def __getattr__(name: str) -> object:

@@ -3,7 +3,7 @@
 A command is a plain function. Register it below with `add("Heading in the help", function)`.
 """
 
-from gpucf.cli import demo, lists, pairs, processes, serve, transfer, upkeep, writes
+from gpucf.cli import demo, lists, pairs, processes, quality, serve, transfer, upkeep, writes
 from gpucf.cli.application import add, app
 
 __all__ = ["add", "app", "main"]
@@ -17,6 +17,7 @@ add("Ask", pairs.similar_user_pairs, pairs.similar_item_pairs)
 add("Ask", lists.user_ratings, lists.item_ratings)
 add("Change", writes.rate, writes.increment, writes.unrate, writes.delete_user, writes.delete_item)
 add("Change", writes.hide_item, writes.show_item)
+add("Measure quality", quality.evaluate, quality.tune)
 
 
 def main() -> None:

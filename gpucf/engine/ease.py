@@ -33,7 +33,7 @@ def solve(backend: Backend, by_item: Sparse, regularisation: float, k: int) -> T
     matrix = _gram(by_item, tile_bytes)
     diagonal = matrix.diagonal()
     diagonal += (diagonal * _SMALLEST_RIDGE).clamp(min=regularisation)
-    _invert(matrix)
+    invert(matrix)
     matrix /= -diagonal
     diagonal.zero_()
 
@@ -62,7 +62,8 @@ def _gram(by_item: Sparse, tile_bytes: int) -> Tensor:
     return gram
 
 
-def _invert(symmetric: Tensor) -> None:
+def invert(symmetric: Tensor) -> None:
+    """In place."""
     matrix = symmetric.T  # torch copies a matrix that is not laid out by columns
     failed = symmetric.new_zeros((), dtype=torch.int32)
     torch.linalg.cholesky_ex(matrix, out=(matrix, failed))

@@ -89,7 +89,11 @@ def scores(model: Model, audience: Audience) -> Product:
     """[audience, items]: neighbours times their likings, or likings times the item table."""
     if model.settings.recommend.method == "user":
         return neighbour_scores(model, neighbours(model, audience))
-    return Product(_weights(model, audience.ratings), model.item_table())
+    return item_scores(model, audience, model.item_table())
+
+
+def item_scores(model: Model, audience: Audience, table: Sparse) -> Product:
+    return Product(_weights(model, audience.ratings), table)
 
 
 def neighbours(model: Model, audience: Audience) -> TopK:

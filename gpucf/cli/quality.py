@@ -1,0 +1,148 @@
+"""How good the answers are, and how to make them better: `evaluate` and `tune`."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from gpucf.cli.options import AsJson, Changes, Compute, Reader, option
+from gpucf.cli.reading import ratings_in
+from gpucf.cli.terminal import note, print_json, progress, say, table
+from gpucf.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from gpucf.evaluation import Evaluation, Trial, Tuning
+
+RatingsPath = Annotated[str, typer.Argument(metavar="FILE", help="Ratings; - is standard input.")]
+_PANEL = "Judging"
+
+
+@dataclass(frozen=True)
+class Judging:
+    split: Annotated[
+        Literal["random", "user", "time"],
+        option("Hold out any ratings, some of each user's, or the latest.", panel=_PANEL),
+    ] = "random"
+    test_share: Annotated[float, option("How much to hold out.", panel=_PANEL)] = 0.2
+    seed: Annotated[int, option("For the split.", panel=_PANEL)] = 0
+    n: Annotated[int, option("The length of each list.", "-n", "--n", panel=_PANEL)] = 10
+    relevant: Annotated[
+        float | None,
+        option(
+            "The lowest rating that is a hit; by default the top 30% of the scale.",
+            metavar="RATING",
+            panel=_PANEL,
+        ),
+    ] = None
+
+
+def evaluate(
+    path: RatingsPath,
+    judging: Judging,
+    changes: Changes,
+    compute: Compute,
+    reader: Reader,
+    test: Annotated[
+        str | None,
+        option("Judge on this file, instead of splitting.", metavar="FILE", panel=_PANEL),
+    ] = None,
+    sample: Annotated[
+        int | None, option("Judge at most this many lists, and predictions.", panel=_PANEL)
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure lists and predictions on held-out ratings, beside two baselines. Needs no server."""
+    if path == test == "-":
+        raise InvalidInput("standard input can hold the training or the test ratings, not both")
+    settings, ratings = changes.applied_to(), ratings_in(path, reader)
+    held = None if test is None else ratings_in(test, reader)
+    with progress("evaluating"):
+        from gpucf import evaluation
+
+        options = asdict(judging) | asdict(compute)
+        found = evaluation.evaluate(ratings, held, sample=sample, settings=settings, **options)
+    print_json(found.to_dict()) if as_json else say(*_report(found))
+
+
+def tune(
+    path: RatingsPath,
+    judging: Judging,
+    changes: Changes,
+    compute: Compute,
+    reader: Reader,
+    budget: Annotated[float, option("How long to search.", metavar="SECONDS")] = 60.0,
+    output: Annotated[
+        str, option("Where to write the settings.", "--output", "-o", metavar="FILE")
+    ] = "gpucf-settings.json",
+    as_json: AsJson = False,
+) -> None:
+    """Search for the best settings, and write them to a file. Keys given with --set stay fixed."""
+    _check_output(Path(output), Path(path))
+    settings, ratings = changes.applied_to(), ratings_in(path, reader)
+    from gpucf import evaluation
+
+    def show(trial: "Trial") -> None:
+        keys = " ".join(f"{key}={value}" for key, value in trial.changes.items()) or "the start"
+        note(
+            f"{trial.elapsed_s:5.1f} s  {_metric(trial.group, judging.n)} {trial.score:.4f}  {keys}"
+        )
+
+    options = asdict(judging) | asdict(compute)
+    found = evaluation.tune(ratings, budget_s=budget, progress=show, settings=settings, **options)
+    found.save(output)
+    if output == "-":
+        note(*_outcome(found, judging.n))
+    elif as_json:
+        print_json(found.to_dict())
+    else:
+        say(*_outcome(found, judging.n), f"wrote {output}; use it with --settings {output}")
+
+
+def _check_output(output: Path, ratings: Path) -> None:
+    """Before the search, so that no time is lost."""
+    if output.is_dir() or not output.parent.is_dir():
+        cause = "it is a folder" if output.is_dir() else "there is no such folder"
+        raise InvalidInput(f"cannot write {str(output)!r}: {cause}")
+    if output.exists() and ratings.exists() and output.samefile(ratings):
+        raise InvalidInput("--output names the ratings file, which would be lost")
+
+
+def _report(found: "Evaluation") -> list[str]:
+    rows = []
+    named = {"gpucf": found.model, "most rated": found.popularity, "item average": found.average}
+    for name, figures in named.items():
+        if figures:
+            *values, seconds = asdict(figures).values()
+            rows.append(
+                [name, *("" if v is None else f"{v:.4f}" for v in values), f"{seconds:.2f}"]
+            )
+    header = ["model", "RMSE", "MAE", f"nDCG@{found.n}", f"recall@{found.n}", "coverage", "seconds"]
+    hits = "any test item" if found.relevant is None else f"a rating of {found.relevant:g} or more"
+    return [
+        f"{found.split} split: {found.train_ratings:,} ratings to train on, "
+        f"{found.test_ratings:,} to test on",
+        f"{found.feedback} feedback; lists judged: {found.users:,}; a hit is {hits}",
+        "",
+        *table(header, rows),
+    ]
+
+
+def _outcome(found: "Tuning", n: int) -> list[str]:
+    lines = [f"{len(found.trials)} trials in {found.seconds:.1f} s; on the validation split:"]
+    for group, before in found.before.items():
+        after = found.after[group]
+        change = f"{before:.4f}, and nothing was clearly better"
+        if after != before:
+            change = f"{before:.4f} to {after:.4f}"
+        lines.append(
+            f"  {_metric(group, n)} {change}: {json.dumps(found.settings.chosen()[group])}"
+        )
+    if found.untried:
+        lines.append(f"a larger --budget would also try: {', '.join(found.untried)}")
+    return lines
+
+
+def _metric(group: str, n: int) -> str:
+    return "RMSE" if group == "predict" else f"nDCG@{n}"
