@@ -85,9 +85,8 @@ def tune(
 
     def show(trial: "Trial") -> None:
         keys = " ".join(f"{key}={value}" for key, value in trial.changes.items()) or "the start"
-        note(
-            f"{trial.elapsed_s:5.1f} s  {_metric(trial.group, judging.n)} {trial.score:.4f}  {keys}"
-        )
+        score = f"{_metric(trial.group, judging.n)} {trial.score:.4f}"
+        note(f"{trial.elapsed_s:5.1f} s  fold {trial.fold + 1}  {score}  {keys}")
 
     options = asdict(judging) | asdict(compute)
     found = evaluation.tune(ratings, budget_s=budget, progress=show, settings=settings, **options)
@@ -130,7 +129,7 @@ def _report(found: "Evaluation") -> list[str]:
 
 
 def _outcome(found: "Tuning", n: int) -> list[str]:
-    lines = [f"{len(found.trials)} trials in {found.seconds:.1f} s; on the validation split:"]
+    lines = [f"{len(found.trials)} trials in {found.seconds:.1f} s; on the validation folds:"]
     for group, before in found.before.items():
         after = found.after[group]
         change = f"{before:.4f}, and nothing was clearly better"

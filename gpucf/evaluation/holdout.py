@@ -13,6 +13,7 @@ from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import predict
 from gpucf.errors import InvalidInput
+from gpucf.evaluation.splits import Protocol
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.transfer import to_host
 from gpucf.ratings import Ratings
@@ -42,11 +43,11 @@ class Holdout:
         train: Ratings,
         test: Ratings,
         settings: Settings,
-        relevant: float | None,
-        random: np.random.Generator,
+        protocol: Protocol,
     ) -> None:
         self.matrix = Matrix.from_ratings(backend, train)
-        fit = Fit(self.matrix, settings)
+        fit, relevant = Fit(self.matrix, settings), protocol.relevant
+        random = np.random.default_rng(protocol.seed)
         self.feedback = fit.feedback
         if relevant is None and fit.feedback == "explicit":
             low, high = fit.usual_scale

@@ -83,11 +83,11 @@ def evaluate(
     )
     chosen = merge(Settings(), settings, changes)
     kernels = choose_backend(device, backend, memory_bytes)
-    whole, random = Timed.of(ratings, request.split), np.random.default_rng(request.seed)
-    train, held = whole.parted(request, random) if test is None else (whole, Timed.of(test))
+    whole = Timed.of(ratings, request.split)
+    train, held = whole.parted(request) if test is None else (whole, Timed.of(test))
     for part in (train, held):
         part.ratings.check_scale(chosen.scale)
-    holdout = Holdout(kernels, train.ratings, held.ratings, chosen, request.relevant, random)
+    holdout = Holdout(kernels, train.ratings, held.ratings, chosen, request)
     kernels.warm_up()
 
     model = Model(holdout.matrix, chosen)

@@ -25,6 +25,10 @@ class Protocol(Checked):
     n: Annotated[int, Field(ge=1, le=MAX_N)]
     relevant: float | None
 
+    @property
+    def folds(self) -> int:
+        return 1 if self.split == "time" else int(1 / self.test_share)
+
 
 class Timed(NamedTuple):
     """Ratings with each pair once, and their times if they have any."""
@@ -44,9 +48,9 @@ class Timed(NamedTuple):
     def take(self, rows: NDArray[np.bool_]) -> "Timed":
         return Timed(self.ratings.take(rows), None if self.times is None else self.times[rows])
 
-    def parted(self, protocol: Protocol, random: np.random.Generator) -> tuple["Timed", "Timed"]:
-        """The ratings to train on, and those held out."""
-        held = _held_out(self, protocol.split, protocol.test_share, random)
+    def parted(self, protocol: Protocol, fold: int = 0) -> tuple["Timed", "Timed"]:
+        """The ratings to train on, and those held out. Each fold holds out others."""
+        held = _held_out(self, protocol, fold)
         if held.all() or not held.any():
             raise InvalidInput(
                 f"too few ratings: a {protocol.split} split of {len(held):,} leaves none to "
@@ -55,21 +59,20 @@ class Timed(NamedTuple):
         return self.take(~held), self.take(held)
 
 
-def _held_out(
-    whole: Timed, kind: SplitKind, share: float, random: np.random.Generator
-) -> NDArray[np.bool_]:
-    if kind == "time":
+def _held_out(whole: Timed, protocol: Protocol, fold: int) -> NDArray[np.bool_]:
+    share = protocol.test_share
+    if protocol.split == "time":
         return _latest(whole.times, share)
-    draws = random.random(len(whole.ratings))
-    if kind == "random":
-        return draws < share
+    draws = np.random.default_rng(protocol.seed).random(len(whole.ratings))
+    if protocol.split == "random":
+        return (fold * share <= draws) & (draws < (fold + 1) * share)
     users = whole.ratings.user_codes
     counts = np.bincount(users)
     order = np.lexsort((draws, users))
     places = np.empty_like(order)
     places[order] = np.arange(len(order)) - np.repeat(counts.cumsum() - counts, counts)
-    quotas = np.minimum(np.maximum(np.floor(counts * share + 0.5), 1), counts - 1)
-    return np.asarray(places < quotas[users])
+    quotas = np.minimum(np.maximum(np.floor(counts * share + 0.5), 1), counts - 1)[users]
+    return np.asarray((places - fold * quotas) % counts[users] < quotas)
 
 
 def _latest(times: NDArray[Any] | None, share: float) -> NDArray[np.bool_]:
@@ -79,4 +82,4 @@ def _latest(times: NDArray[Any] | None, share: float) -> NDArray[np.bool_]:
     if len(times) and times.min() == times.max():
         raise InvalidInput("a split by time needs timestamps that differ")
     last = max(len(times) - 1 - round(len(times) * share), 0)
-    return np.greater(times, np.sort(times)[last : last + 1])
+    return np.asarray(times > np.sort(times)[last : last + 1])

@@ -38,11 +38,19 @@ class Trials:
         self._slowest: dict[tuple[str, str], float] = {}
         self._nearest = lru_cache(maxsize=3)(self._find_nearest)
 
+    def on(self, holdout: Holdout) -> "Trials":
+        """Trials of the same size on another split. These give up their similarities."""
+        self._nearest.cache_clear()
+        other = Trials(holdout, self._start, self._n)
+        other._sizes, other._slowest = self._sizes, self._slowest
+        return other
+
     def settings(self, group: str, keys: Mapping[str, Any]) -> Settings:
         return self._start.updated({group: keys})
 
-    def fit(self, settings: Settings) -> Fit:
-        return Fit(self._holdout.matrix, settings)
+    def shrink(self, keys: Mapping[str, Any]) -> float:
+        """What `recommend.shrink` comes to under those keys."""
+        return Fit(self._holdout.matrix, self.settings("recommend", keys)).recommend_shrink
 
     def first(self, group: str, seconds: float) -> Values:
         """Mark the starting settings, on a sample that is as large as `seconds` allow."""
@@ -72,10 +80,10 @@ class Trials:
     def seconds_for(self, group: str, settings: Settings) -> float:
         """The longest that a trial of this method took, or before the first an estimate."""
         kind = (group, getattr(settings, group).method)
-        if kind not in self._slowest:
-            ranking = self._slowest[group, getattr(self._start, group).method]
-            self._slowest[kind] = ranking + self._seconds_to_learn(settings)
-        return self._slowest[kind]
+        if kind in self._slowest:
+            return self._slowest[kind]
+        ranking = self._slowest[group, getattr(self._start, group).method]
+        return ranking + self._seconds_to_learn(settings)
 
     def _ndcg(self, model: Model, users: torch.Tensor) -> Values:
         settings, audience = model.settings.recommend, Audience.of_users(model, users)
