@@ -27,7 +27,7 @@ class AsyncJob(Generic[T]):
 
     async def result(self, timeout: float | None = None) -> T:
         """Wait for the result, or raise the job's error."""
-        return cast(T, await self._link.run(waiting_for(self.id, timeout)))
+        return cast(T, await self._link.run(waiting_for(self.id, timeout), in_thread=True))
 
 
 class AsyncClient(

@@ -104,7 +104,7 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
     if found is not None:
         entries = [
             (Position.parse(at.decode(), id_.decode()), body if form == b"data" else body.decode())
-            for at, (_, id_, form, body) in found
+            for at, (_, id_, form, body, *_) in found
         ]
     if "snapshot" in meta:
         snapshot = (

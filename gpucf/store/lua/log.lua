@@ -3,6 +3,7 @@
 
 local UNTRIMMED = 'gpucf:untrimmed'
 local LONGEST_MARK = 8192
+local STREAM_NODE_BYTES = 4096 -- the default of stream-node-max-bytes
 local ENTRY_OVERHEAD = 100 -- bytes, so that many tiny writes also lead to a compaction
 
 local function before(position, other)
@@ -35,14 +36,15 @@ local function keep_blob(blob, position)
   if call('HSETNX', key('blobs'), blob.name, position) == 1 then keep(blob, 'blob:' .. blob.name) end
 end
 
-local function add_entry(position, id, blob, packed)
-  if blob then
-    call('XADD', key('log'), position, 'id', id, 'blob', blob.name)
-    keep_blob(blob, position)
-  else
-    call('XADD', key('log'), position, 'id', id, 'data', packed)
-  end
-  return call('HINCRBY', key('meta'), 'logged_bytes', ENTRY_OVERHEAD + (blob and blob.bytes or #packed))
+-- Redis keeps a trimmed entry's bytes, also in its dumps, until the whole node of the stream goes.
+-- So an entry up to which the log may be trimmed is padded, which makes it start a node.
+local function add_entry(position, id, blob, packed, may_be_first)
+  local padding = may_be_first and string.rep(' ', STREAM_NODE_BYTES) or ''
+  local form, body = blob and 'blob' or 'data', blob and blob.name or packed
+  call('XADD', key('log'), position, 'id', id, form, body, 'padding', padding)
+  if blob then keep_blob(blob, position) end
+  local bytes = ENTRY_OVERHEAD + #padding + (blob and blob.bytes or #packed)
+  return call('HINCRBY', key('meta'), 'logged_bytes', bytes)
 end
 
 local function set_snapshot(blob, position, entry_id, logged_bytes)
@@ -149,7 +151,7 @@ function api.append()
 
   local version = meta.version + 1
   local position = version .. '-0'
-  local logged_bytes = add_entry(position, given.job.id, given.blob, ARGV[3])
+  local logged_bytes = add_entry(position, given.job.id, given.blob, ARGV[3], given.blob ~= nil)
   call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0)
   local adds = given.kind == 'rate' or given.kind == 'increment' or given.kind == 'replace'
   local first = adds and call('HSETNX', key('meta'), 'rated', 1) == 1

@@ -84,7 +84,7 @@ function api.pin()
   if run.position then return run.position end
   if is_lost(given.blob) or (given.learned_at or meta.floor) < meta.floor then return false end
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
-  local logged_bytes = add_entry(position, given.token, given.blob, ARGV[3])
+  local logged_bytes = add_entry(position, given.token, given.blob, ARGV[3], true)
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
 end
