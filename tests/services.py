@@ -1,5 +1,6 @@
 """Real Redis servers and worker processes that the tests start and stop themselves."""
 
+import multiprocessing
 import os
 import shutil
 import subprocess
@@ -11,6 +12,8 @@ from pathlib import Path
 import redis
 
 from gpucf import Client
+
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")
 
 
 def wait_until(condition, timeout_s=60):
@@ -40,6 +43,12 @@ class Server:
         self.redis = redis.Redis.from_url(self.url)
         self._arguments = arguments
         self.start()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.close()
 
     def start(self):
         place = ["--port", "0", "--unixsocket", self.socket, "--dir", self.folder, "--save", ""]
@@ -80,6 +89,19 @@ def start_worker(url, prelude="", **options):
     """`prelude` is code that runs in the worker's process first, to plant a fault."""
     code = _WORKER.format(prelude=prelude, options={"threads": 1, **options})
     return subprocess.Popen([sys.executable, "-c", code, url])
+
+
+_FORKS = multiprocessing.get_context("forkserver")
+_FORKS.set_forkserver_preload(["pytest", "tests.warm_start"])
+
+
+def fork_worker(url, prelude="", **options):
+    """`start_worker` in a fraction of the time, on the CPU, as a `multiprocessing.Process`."""
+    options = {"threads": 1, "device": "cpu", **options}
+    code = _WORKER.replace("sys.argv[1]", "url").format(prelude=prelude, options=options)
+    process = _FORKS.Process(target=exec, args=(code, {"url": url}), daemon=True)
+    process.start()
+    return process
 
 
 def stop(*processes):

@@ -1,0 +1,13 @@
+"""Imported once by the process from which `fork_worker` forks, to load all that workers use."""
+
+import torch
+
+import gpucf_workers.executor
+import gpucf_workers.worker  # noqa: F401
+from gpucf import Recommender
+from gpucf.kernels.choose import choose_backend
+from gpucf.store.cache import pack_table
+
+torch.set_num_threads(1)
+choose_backend("cpu").warm_up()
+list(pack_table(Recommender([("a", "x", 1)], device="cpu").all_recommendations(), 0))

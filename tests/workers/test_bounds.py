@@ -1,0 +1,165 @@
+"""What must level off does, and a limit that is reached leaves nothing half done."""
+
+import gc
+import tracemalloc
+
+import numpy as np
+import pytest
+
+from gpucf import Client, InvalidInput, Overloaded, UnsafeServer
+from gpucf.kernels.choose import choose_backend
+from gpucf.ratings import Ratings
+from gpucf.store import log, payloads
+from gpucf.store.keys import Namespace
+from gpucf.store.link import Link
+from gpucf_workers.replica import Replica
+from gpucf_workers.replicas import Replicas
+from tests.services import wait_until, work_off
+from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert_published
+
+
+def repeats(count):
+    """Large to store, and small to hold."""
+    codes = np.zeros(count, np.int32)
+    return Ratings(["u1"], ["i1"], codes, codes, np.ones(count, np.float32))
+
+
+def test_the_log_and_its_blobs_level_off_with_no_recompute(server, lone, monkeypatch):
+    monkeypatch.setattr(log, "TRIM_GRACE_S", 0)
+    lone.rate_many(ROWS)
+    for _ in range(4):
+        for size in [10_000] * 4 + [1] * 10:
+            lone.increment_many(repeats(size))
+        assert len(server.redis.keys("*:blob:*")) >= 4
+        work_off(server.url)
+        Link(server.url).run(log.trim_overdue())
+        assert server.redis.xlen(f"{PREFIX}log") == 1
+        assert len(server.redis.keys("*:blob:*")) == server.redis.hlen(f"{PREFIX}blobs") == 1
+
+
+def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):
+    lasting = []
+    for round_ in range(3):
+        lone.replace_all(ROWS)
+        lone.rate(f"passing{round_}", f"passing{round_}", 3)
+        lone.submit.similar_users("nobody")
+        work_off(server.url, result_ttl_s=1, failure_ttl_s=1)
+        lone.delete_user(f"passing{round_}")
+        lone.recompute()
+        work_off(server.url, result_ttl_s=1, failure_ttl_s=1)
+        keys = [key.decode() for key in server.redis.keys("*") if server.redis.ttl(key) == -1]
+        lasting.append(len([key for key in keys if key.startswith(PREFIX)]))
+        assert not [key for key in keys if key.startswith(("rq:job:", "rq:results:"))]
+        assert not server.redis.keys(f"{PREFIX}marks:*") + server.redis.keys(f"{PREFIX}deleted:*")
+        assert not server.redis.keys(f"{PREFIX}fresh:*")
+    assert lasting == [7] * 3  # meta, log, blobs, the snapshot and three kinds of list
+    wait_until(lambda: not server.redis.keys("rq:job:*"))
+    work_off(server.url)
+    assert not server.redis.keys("rq:f[ia]*")
+
+
+def test_the_least_recently_used_namespace_makes_room(server, lone):
+    link, backend = Link(server.url), choose_backend("cpu")
+    for name in "abc":
+        lone.in_namespace(name).rate_many(ROWS)
+    size = Replicas(link, backend, 1).current(Namespace("a")).size_bytes
+    replicas = Replicas(link, backend, 2 * size)
+    for name in "abac":
+        replicas.current(Namespace(name))
+    assert list(replicas.versions()) == ["a", "c"]
+    assert len(replicas.current(Namespace("b")).model.matrix) == len(ROWS)
+
+
+def test_a_worker_that_is_far_behind_holds_one_large_write_at_a_time(server, lone):
+    def peak_bytes_to_catch_up():
+        replica = Replica(Link(server.url), choose_backend("cpu"), Namespace("default"))
+        gc.collect()
+        tracemalloc.start()
+        replica.catch_up()
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    lone.increment_many(repeats(20_000))
+    peak_bytes_to_catch_up()  # loads what is loaded on first use
+    for_one = peak_bytes_to_catch_up()
+    for _ in range(10):
+        lone.increment_many(repeats(20_000))
+    assert peak_bytes_to_catch_up() < 2.5 * for_one
+
+
+def test_a_queue_that_is_too_long_refuses_whole_calls(server):
+    client = Client(server.url, max_queue=2)
+    client.rate_many(ROWS)
+    client.submit.recommend("u1")
+    before = set(server.redis.keys())
+    for call in (lambda: client.rate_many(ROWS * 30), lambda: client.submit.recommend("u1")):
+        with pytest.raises(Overloaded, match="already holds 2 jobs"):
+            call()
+    assert set(server.redis.keys()) == before
+    work_off(server.url)
+    assert client.rate("u1", "i1", 3).version == 2
+
+
+def test_a_full_redis_takes_no_writes_while_workers_drain_and_lists_are_read(server, lone):
+    lone.rate_many(ROWS)
+    lone.recompute()
+    work_off(server.url)
+    write, query, recompute = lone.rate(*ROWS[0]), ask(lone, ROWS), lone.recompute()
+    server.redis.config_set("maxmemory", 1)
+    server.redis.script_flush()
+    before = set(server.redis.keys())
+    for call in [
+        lambda: lone.rate("u1", "i1", 3),
+        lambda: lone.replace_all(ROWS),
+        lambda: lone.delete_user("u1"),
+        lambda: lone.configure(feedback="implicit"),
+        lambda: lone.submit.recommend("u1"),
+        lambda: lone.schedule(every=60),
+    ]:
+        with pytest.raises(Overloaded, match="Redis is full"):
+            call()
+    assert set(server.redis.keys()) == before
+    assert "Redis is full; raise its maxmemory" in lone.status().problems
+
+    work_off(server.url)
+    assert write.job.result(0).version == lone.status().version == 2
+    assert_answers(query, ROWS)
+    with pytest.raises(Overloaded):
+        recompute.result(0)
+    assert all(lone.cached.recommend_many(USERS))
+
+    server.redis.config_set("maxmemory", 0)
+    lone.recompute()
+    work_off(server.url)
+    assert_published(lone, ROWS, 2)
+
+
+def test_a_load_that_does_not_fit_leaves_redis_usable(server, lone):
+    lone.rate_many(ROWS)
+    server.redis.config_set("maxmemory", server.redis.info()["used_memory"] + (14 << 20))
+    with pytest.raises(Overloaded, match="nothing was written"):
+        lone.increment_many(repeats(3_000_000))
+    assert not server.redis.keys("*:upload:*")
+    wait_until(lambda: not server.redis.info()["lazyfree_pending_objects"])
+    assert lone.rate("u1", "i1", 3).version == 2
+
+
+def test_a_server_that_may_evict_ratings_is_refused(server, lone):
+    server.redis.config_set("maxmemory-policy", "allkeys-lru")
+    for call in (lambda: lone.rate("a", "x"), lambda: work_off(server.url)):
+        with pytest.raises(UnsafeServer, match="set maxmemory-policy to noeviction"):
+            call()
+    assert not server.redis.keys()
+
+
+def test_a_query_or_an_answer_too_large_for_redis_is_refused(server, lone, monkeypatch):
+    monkeypatch.setattr(payloads, "LARGEST_PAYLOAD_BYTES", 2000)
+    lone.rate_many(ROWS)
+    with pytest.raises(InvalidInput, match="query takes more than"):
+        lone.submit.recommend_many(USERS * 20)
+    large, small = lone.submit.recommend_many(USERS), lone.submit.recommend("u1")
+    work_off(server.url)
+    with pytest.raises(InvalidInput, match="answer takes more than"):
+        large.result(0)
+    assert len(small.result(0)) == 10
