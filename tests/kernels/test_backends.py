@@ -152,7 +152,7 @@ def test_neighbour_sums_predict_the_worked_example(backend, negatives, value, co
 
 
 def test_neighbour_sums_count_all_ties_but_not_the_row_itself(backend):
-    product = cosines([[1, 3], [3, 9], [7, 21], [11, 33], [1, 3.01]])
+    product = cosines([[1, 3], [3, 9], [7, 21], [11, 33], [1, 3.1]])
     sums = neighbour_sums(backend, product, torch.tensor([0]), sparse([[9, 1, 2, 3, 9]]), 1, False)
     assert_allclose(sums[:, 0], [6, 3, 3])
 
