@@ -8,7 +8,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
@@ -75,7 +75,12 @@ def create_app(url: str | None, options: ServerOptions) -> FastAPI:
             raise Unavailable("Redis does not answer or is unfit; see `gpucf status`") from None
         return {"status": "ready"}
 
-    @app.get("/metrics", tags=["Monitoring"], summary="Prometheus metrics", response_class=Response)
+    @app.get(
+        "/metrics",
+        tags=["Monitoring"],
+        summary="Prometheus metrics",
+        response_class=PlainTextResponse,
+    )
     async def metrics() -> Response:
         return Response(await scrape(client, latency), media_type=CONTENT_TYPE_LATEST)
 

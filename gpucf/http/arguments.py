@@ -1,8 +1,16 @@
 """What each route takes. The client checks the meaning; these give the shape, for the spec too."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, RootModel, SkipValidation, WithJsonSchema
+from pydantic import (
+    BeforeValidator,
+    Field,
+    RootModel,
+    SkipValidation,
+    WithJsonSchema,
+    model_validator,
+)
+from pydantic_core import to_json
 
 from gpucf.limits import MAX_ID_LENGTH, MAX_N, MAX_RATING
 from gpucf.queries import Batch, Count, Tags
@@ -12,6 +20,8 @@ from gpucf.validation import Checked, IdText
 LONGEST_WAIT_S = 30
 REPEATABLE = frozenset({"ids", "only", "exclude", "tags"})  # lists, in a query string
 
+_MOST_KEYS = 100
+_MOST_SETTINGS_BYTES = 1 << 13
 _ID_SCHEMA = {"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_LENGTH}
 
 Id = Annotated[IdText, WithJsonSchema(_ID_SCHEMA)]
@@ -19,15 +29,25 @@ Ids = Annotated[Batch, WithJsonSchema({"type": "array", "items": _ID_SCHEMA})]
 Value = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING), BeforeValidator(as_rating)]
 
 
-class Nothing(Checked):
+class _Arguments(Checked, defer_build=False):
+    @model_validator(mode="before")
+    @classmethod
+    def _has_few_keys(cls, given: object) -> object:
+        """Pydantic would build an error for each unknown key."""
+        if isinstance(given, dict) and len(given) > _MOST_KEYS:
+            raise ValueError(f"expected a few arguments, not {len(given):,} keys")
+        return given
+
+
+class Nothing(_Arguments):
     pass
 
 
-class User(Checked):
+class User(_Arguments):
     user: Id
 
 
-class Item(Checked):
+class Item(_Arguments):
     item: Id
 
 
@@ -35,15 +55,15 @@ class UserAndItem(Item, User):
     pass
 
 
-class _Users(Checked):
+class _Users(_Arguments):
     users: Ids
 
 
-class _Items(Checked):
+class _Items(_Arguments):
     items: Ids
 
 
-class _Slice(Checked):
+class _Slice(_Arguments):
     n: Count = Field(10, description="How many entries")
     offset: int = Field(0, ge=0, lt=MAX_N, description="How many to skip first")
 
@@ -62,11 +82,11 @@ class _Recommended(_Tagged):
     include_seen: bool = Field(False, description="Also list items that the user has rated")
 
 
-class _Least(Checked):
+class _Least(_Arguments):
     least: bool = Field(False, description="Rank from the most opposite")
 
 
-class _History(Checked):
+class _History(_Arguments):
     history: list[SkipValidation[Id | tuple[Id, Value]]] | dict[str, SkipValidation[Value]] = Field(
         description="Items, [item, rating] pairs, or an object of ratings by item"
     )
@@ -108,11 +128,11 @@ class ItemRatings(_Slice, Item):
     pass
 
 
-class PredictMany(Checked):
+class PredictMany(_Arguments):
     pairs: list[SkipValidation[tuple[Id, Id]]] = Field(description="[user, item] pairs")
 
 
-class Compare(Checked):
+class Compare(_Arguments):
     a: Id
     b: Id
 
@@ -125,11 +145,11 @@ class Explain(UserAndItem):
     about: Literal["score", "prediction"] = "score"
 
 
-class ItemIds(Checked):
+class ItemIds(_Arguments):
     ids: Ids
 
 
-class Poll(Checked):
+class Poll(_Arguments):
     id: str
     wait: float = Field(0, ge=0, le=LONGEST_WAIT_S, description="Seconds to wait for its end")
 
@@ -147,7 +167,7 @@ class Description(Item):
     tags: Tags = ()
 
 
-class When(Checked):
+class When(_Arguments):
     every: float | str | None = Field(None, description="Seconds, or an interval such as 15m")
     cron: str | None = Field(None, description="A cron expression, in UTC")
 
@@ -160,7 +180,7 @@ class Ratings(RootModel[list[SkipValidation[Rating]]]):
 
 
 class Increments(RootModel[list[Increment]]):
-    pass
+    root: list[Increment] = Field(fail_fast=True)
 
 
 class Descriptions(RootModel[list[SkipValidation[Description]]]):
@@ -169,3 +189,9 @@ class Descriptions(RootModel[list[SkipValidation[Description]]]):
 
 class Changes(RootModel[dict[str, Any]]):
     """Settings to change, nested or with dotted keys such as `predict.k`. null restores one."""
+
+    @model_validator(mode="after")
+    def _is_small(self) -> Self:
+        if len(to_json(self.root)) > _MOST_SETTINGS_BYTES:
+            raise ValueError(f"settings may take {_MOST_SETTINGS_BYTES:,} bytes at most")
+        return self

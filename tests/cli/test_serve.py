@@ -32,6 +32,7 @@ def test_a_server_from_start_to_stop(server, lone):
     with serving(server.url, log_format="json") as api:
         url, process = httpx.URL(api.url), psutil.Process(api.process.pid)
         assert httpx.post(f"{url}/v1/default/ratings", json=[["v", "i"]]).json()["version"] == 2
+        httpx.get(f"{url}/openapi.json", timeout=30).raise_for_status()
         listening = [c.laddr for c in process.net_connections() if c.status == "LISTEN"]
         assert listening == [("127.0.0.1", url.port)]
         if psutil.LINUX:

@@ -5,6 +5,7 @@ import httpx
 import pytest
 
 JSON = {"Content-Type": "application/json"}
+MANY_KEYS = json.dumps(dict.fromkeys(range(2000)))
 WRITER = {"Authorization": "Bearer write-secret"}
 
 
@@ -31,6 +32,9 @@ def row(user='"u"', rating="4"):
         ("ratings", '{"user": "u", "item": "i"}', 422, "list"),
         ("replace-all", "", 422, "list"),
         ("rate", '{"user": "u", "item": "i", "stars": 4}', 422, "unknown key 'stars'"),
+        ("rate", MANY_KEYS, 422, "not 2,000 keys"),
+        ("configure", f'{{"predict": {MANY_KEYS}}}', 422, "8,192 bytes"),
+        ("increment-many", '[{"user": "u"}, {}]', 422, "0.item is missing"),
         ("rate", "[]", 422, "JSON object"),
         ("rate?rating=4", '{"user": "u", "item": "i"}', 422, "not in the URL"),
         ("increment", '{"user": "u", "item": "i", "by": -1}', 422, "positive"),

@@ -114,12 +114,12 @@ def test_writes(web, client, films):
 
 
 def test_titles_and_tags(web, films):
-    web.post("describe-items", json=[{"item": "Notebook", "title": "The N", "tags": ["love"]}])
-    assert web.get("items", params={"ids": ["Notebook", "Batman"]}).json() == [
-        {"id": "Notebook", "title": "The N", "tags": ["love"]},
+    web.post("describe-items", json=[{"item": "X-Men", "title": "The X", "tags": ["hero"]}])
+    assert web.get("items", params={"ids": ["X-Men", "Batman"]}).json() == [
+        {"id": "X-Men", "title": "The X", "tags": ["hero"]},
         {"id": "Batman", "title": None, "tags": []},
     ]
-    assert ids(web.get("recommend?user=Dan&tags=love&tags=war")) == ["Notebook"]
+    assert ids(web.get("recommend?user=Dan&tags=hero&tags=war")) == ["X-Men"]
 
 
 def test_an_idempotency_key_applies_a_write_once(web, client):

@@ -55,11 +55,12 @@ function explanation(namespace, user, entry, name) {
       rating(term.rating),
       `${Math.round((100 * term.contribution) / why.value)}%`,
     ]);
-    const sources = side === "user" ? "similar users' ratings" : "this user's ratings";
-    const summary = ` scores ${score(why.value)}, from ${why.contributions.length} of ${sources}.`;
+    const count = why.contributions.length;
+    const source = `${side === "user" ? "similar user" : "rated item"}${count === 1 ? "" : "s"}`;
+    const summary = ` scores ${score(why.value)}, from ${count} ${source}.`;
     return [
       element("p.summary", element("b", element("bdi", name)), summary),
-      table([side, "#Similarity", "#Rating", "#Share"], rows, "No rating is behind it now."),
+      table([side, "#Weight", "#Rating", "#Share"], rows, "No rating is behind it now."),
     ];
   });
 }
