@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import bulk, prediction, report, scale, service
+from benchmarks import bulk, http_rate, prediction, report, scale, service
 from benchmarks.measuring import Row, environment, matrix
 from gpucf import Recommender
 
@@ -40,6 +40,9 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
             yield from bulk.run(
                 shape, options.works, options.device, options.whole, memory_bytes=budget
             )
+    elif suite == "http":
+        cached, bare = http_rate.rates()
+        yield service.measure("cached top 10 over HTTP", cached, "/s", "bare FastAPI route", bare)
     elif suite == "sharing":
         yield from scale.sharing()
     else:
