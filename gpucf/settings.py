@@ -82,13 +82,7 @@ class Settings(Checked):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a JSON file of settings, such as `gpucf tune` writes."""
-        try:
-            stored = json.loads(Path(path).read_bytes())
-        except (OSError, ValueError, RecursionError) as error:
-            raise InvalidInput(f"cannot read settings from {path}: {error}") from None
-        if not isinstance(stored, dict):
-            raise InvalidInput(f"{path} must hold a JSON object of settings")
-        return cls().updated(stored)
+        return cls().updated(_read(path))
 
     def chosen(self) -> dict[str, Any]:
         """Only the keys that were set, so that the rest go on following the defaults."""
@@ -118,9 +112,19 @@ SettingsSource = Settings | Mapping[str, Any] | str | Path | None
 def merge(current: Settings, source: SettingsSource, changes: Mapping[str, Any]) -> Settings:
     """Apply a settings object, mapping or file, and then `changes`."""
     if isinstance(source, str | Path):
-        source = Settings.load(source)
+        source = _read(source)  # as it stands, so that a null restores a default
     if isinstance(source, Settings):
         source = source.chosen()
     if source is not None and not isinstance(source, Mapping):
         raise InvalidInput(f"settings must be a mapping or a file, not {type(source).__name__}")
     return current.updated(source or {}).updated(changes)
+
+
+def _read(path: str | Path) -> dict[str, Any]:
+    try:
+        stored = json.loads(Path(path).read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise InvalidInput(f"cannot read settings from {path}: {error}") from None
+    if not isinstance(stored, dict):
+        raise InvalidInput(f"{path} must hold a JSON object of settings")
+    return stored

@@ -14,7 +14,7 @@ from gpucf.evaluation.trials import Trials
 Keys = dict[str, Any]
 
 # In standard errors of the paired difference: to take a step, and to leave the start.
-_STEP_EVIDENCE, _FINAL_EVIDENCE = 1.0, 2.0
+_STEP_EVIDENCE, _FINAL_EVIDENCE = 1.0, 2.5
 _FEWEST_MARKS = 30  # with fewer, a standard error means little
 _LEAST_GAIN = 0.001  # of the mean mark
 _TIME_MARGIN = 1.5
@@ -63,6 +63,7 @@ class Search:
         self.given: set[str] = self._values({}).model_fields_set
         start = self._logged({}, 0, trials.first(group, trial_s))
         self._marks = {self._identity({}): start.marks}
+        self._searched = len(start.marks)
         self.finalists = [start]
 
     def attempt(self, keys: Keys, until_s: float) -> Tried | None:
@@ -99,8 +100,14 @@ class Search:
         return True
 
     def best(self) -> Tried:
+        """Finalists were picked for their marks on fold 0, so the other folds must agree."""
         start, *others = self.finalists
-        proven = [found for found in others if _beats(found, start, _FINAL_EVIDENCE)]
+        proven = [found for found in others if _beats(found.marks, start.marks, _FINAL_EVIDENCE)]
+        if len(start.marks) > self._searched:
+            fresh = slice(self._searched, None)
+            proven = [
+                f for f in proven if _beats(f.marks[fresh], start.marks[fresh], _STEP_EVIDENCE)
+            ]
         return max(proven, key=lambda found: found.marks.mean(), default=start)
 
     def cost(self, keys: Keys) -> float:
@@ -114,7 +121,9 @@ class Search:
         at = ladder.index(value)
         nearby = ladder if isinstance(value, str) else ladder[max(at - 1, 0) : at + 2]
         tried = (self.attempt({**here.keys, key: v}, until_s) for v in nearby if v != value)
-        better = [found for found in tried if found and _beats(found, here, _STEP_EVIDENCE)]
+        better = [
+            found for found in tried if found and _beats(found.marks, here.marks, _STEP_EVIDENCE)
+        ]
         return max(better, key=lambda found: found.marks.mean(), default=None)
 
     def _run(self, trials: Trials, keys: Keys, fold: int) -> Tried:
@@ -132,9 +141,9 @@ class Search:
         return repr(self._values(keys))
 
 
-def _beats(challenger: Tried, holder: Tried, evidence: float) -> bool:
-    gains = challenger.marks - holder.marks
+def _beats(challenger: Values, holder: Values, evidence: float) -> bool:
+    gains = challenger - holder
     if len(gains) < _FEWEST_MARKS:
         return False
     noise = evidence * gains.std(ddof=1) / math.sqrt(len(gains))
-    return bool(gains.mean() > max(noise, _LEAST_GAIN * abs(holder.marks.mean())))
+    return bool(gains.mean() > max(noise, _LEAST_GAIN * abs(holder.mean())))

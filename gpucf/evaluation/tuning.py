@@ -64,8 +64,10 @@ class Tuning:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings as `Recommender(settings=path)` and `configure(path)` take them."""
+        chosen = self.settings.chosen()
+        chosen["recommend"].setdefault("shrink", None)  # its default is no fixed number
         with opened(os.fspath(path)) as file:
-            file.write(json.dumps(self.settings.chosen(), indent=2).encode() + b"\n")
+            file.write(json.dumps(chosen, indent=2).encode() + b"\n")
 
 
 def tune(
@@ -125,7 +127,7 @@ def tune(
 
     tuned = start.updated({group: search.best().keys for group, search in searches.items()})
     return Tuning(
-        settings=_spelled_out(trials, tuned, groups),
+        settings=_spelled_out(tuned, groups),
         before={group: s.score(s.finalists[0].marks) for group, s in searches.items()},
         after={group: s.score(s.best().marks) for group, s in searches.items()},
         trials=log.trials,
@@ -148,11 +150,9 @@ def _search_methods(search: Search, trials: Trials, try_s: float, climb_s: float
     return [method for method, found in firsts.items() if not found]
 
 
-def _spelled_out(trials: Trials, tuned: Settings, groups: Iterable[str]) -> Settings:
+def _spelled_out(tuned: Settings, groups: Iterable[str]) -> Settings:
     """Set every key that was searched, so that the result overrides any earlier one."""
     searched = {"predict": set(_PREDICT), "recommend": {"method", *_EASE}}
     if tuned.recommend.method != "ease":
-        searched["recommend"] = {"method", "shrink", *_NEIGHBOURHOOD}
-        shrink = trials.shrink(tuned.chosen()["recommend"])
-        tuned = tuned.updated({"recommend.shrink": shrink})
+        searched["recommend"] = {"method", *_NEIGHBOURHOOD}
     return tuned.updated({g: getattr(tuned, g).model_dump(include=searched[g]) for g in groups})
