@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 Answerer: TypeAlias = "Client | Recommender"
 
-# Up to here, plain torch on the CPU has answered a few questions before Numba or CUDA has loaded.
-_FEW_RATINGS = 500_000
-_FEW_QUESTIONS = 20
+# Up to here, plain torch on the CPU spares more time loading Numba or CUDA than it loses.
+_FEW_RATINGS = 200_000
+_FEW_QUESTIONS = 10
 
 
 @dataclass(frozen=True)
