@@ -47,7 +47,7 @@ class Backend(Protocol):
         """Pack int32, int32 and float32 entries without gaps. Of repeats, the last one stays."""
 
     def transposed(self, matrix: Sparse) -> Sparse:
-        """The stored values transposed and packed without gaps; how they read is not carried over."""
+        """The stored values, transposed and without gaps. How they read is not carried over."""
 
     def warm_up(self) -> None:
         """Compile every kernel, or load it from the disk cache."""
