@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Answerer: TypeAlias = "Client | Recommender"
 
-# Up to here, plain torch on the CPU spares more time loading Numba or CUDA than it loses.
+# Up to here, plain torch on the CPU is as quick as loading Numba, and never has to compile.
 _FEW_RATINGS = 200_000
 _FEW_QUESTIONS = 10
 
