@@ -19,6 +19,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.jobs import ALLOWED, Context, Outcomes
 from gpucf_workers.options import WorkerOptions
+from gpucf_workers.placement import usable_cores
 from gpucf_workers.replicas import Replicas
 
 logger = logging.getLogger(__name__)
@@ -36,8 +37,7 @@ def is_fatal(error: BaseException) -> bool:
 
 class Executor:
     def __init__(self, link: Link, options: WorkerOptions) -> None:
-        if options.threads:
-            torch.set_num_threads(options.threads)
+        torch.set_num_threads(options.threads or min(torch.get_num_threads(), usable_cores()))
         half = options.memory_bytes // 2 if options.memory_bytes else None
         self.backend = choose_backend(options.device, options.backend, half)
         self.backend.warm_up()
