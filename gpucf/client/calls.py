@@ -57,7 +57,7 @@ class Calls:
         return (yield from jobs.submit(self.namespace, self._job(query), self.max_queue))
 
     def recompute(self) -> Operation[str]:
-        job = jobs.new_job("recompute", jobs.BULK, self.namespace)
+        job = jobs.new_job("recompute", jobs.BULK, self.namespace) | {"note_version": True}
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
     def write(self, build: Callable[[], Write], once: str | None) -> Operation[log.Appended]:

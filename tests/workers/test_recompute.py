@@ -154,11 +154,13 @@ def test_lost_work_is_done_again_and_never_published_in_part(server, lone, plann
 
 def test_overlapping_recomputes_take_turns_and_share_results(server, lone, planned):
     lone.rate_many(OTHERS)
-    later = [lone.recompute() for _ in range(3)]
-    work_off(server.url)
+    later, worker = [lone.recompute() for _ in range(3)], Stepped(server.url)
+    while worker.step():
+        if worker.kinds[-1] != "update":
+            lone.show_item("any")
+    [generation] = {job.result(0) for job in later}
     assert planned.result(0).version == 1
-    assert len({job.result(0) for job in later}) == 1
-    assert_published(lone, ROWS + OTHERS, 2)
+    assert_published(lone, ROWS + OTHERS, generation.version)
     assert not leftovers(server)
 
 

@@ -1,6 +1,7 @@
 """Redis crashes, loses replies, refuses for a while, or goes back to an older state."""
 
 import shutil
+import socket
 import threading
 
 import pytest
@@ -148,26 +149,28 @@ def test_no_write_is_lost_or_doubled_when_redis_is_killed(server, lone, fork):
     assert worker.is_alive()
 
 
-def test_a_refusal_that_passes_is_waited_out(server, lone, fork):
+def test_a_server_that_is_read_only_for_a_while_is_waited_out(server, lone):
     """As in a failover. The worker meets it between claiming a job and caching its lists."""
     lone.rate_many(ROWS)
-    query, refused = ask(lone, ROWS), []
+    work_off(server.url)
+    query, tries = ask(lone, ROWS), []
 
-    def refuse_a_while(command):
+    def demote_a_while(command):
         if step_of(command) == "store":
-            refused.append(command)
-        if step_of(command) == "read" and query.status() == "started" and not refused:
-            server.redis.config_set("min-replicas-to-write", 1)
-        elif len(refused) == 4:
-            server.redis.config_set("min-replicas-to-write", 0)
+            tries.append(command)
+        if step_of(command) == "read" and query.status() == "started" and not tries:
+            server.redis.replicaof(*silent_primary.getsockname())
+        elif len(tries) == 3:
+            server.redis.replicaof("NO", "ONE")
 
-    with Proxy(server, refuse_a_while) as proxy:
-        work_off(proxy.url)
-    assert len(refused) > 4
-    assert_answers(query, ROWS)
-    server.redis.config_set("min-replicas-to-write", 1)
-    with pytest.raises(ServerUnreachable, match=r"cannot serve now: .*NOREPLICAS"):
-        Client(server.url, retry=0).rate("a", "x")
+    with socket.create_server(("127.0.0.1", 0)) as silent_primary:
+        with Proxy(server, demote_a_while) as proxy:
+            work_off(proxy.url)
+        assert len(tries) == 4
+        assert_answers(query, ROWS)
+        server.redis.replicaof(*silent_primary.getsockname())
+        with pytest.raises(ServerUnreachable, match=r"cannot serve now: .*read only"):
+            Client(server.url, retry=0).rate("a", "x")
 
 
 def test_a_worker_notices_a_flush(server, lone, fork):
@@ -221,7 +224,8 @@ def test_backup_and_restore_as_documented(server, lone, tmp_path, way):
         shutil.copytree(server.folder, tmp_path / "copy", ignore=shutil.ignore_patterns("*.sock"))
     else:
         (tmp_path / "copy").mkdir()
-        server.redis.save()
+        server.redis.bgsave()
+        wait_until(lambda: not server.redis.info("persistence")["rdb_bgsave_in_progress"])
         shutil.copy(server.folder / "dump.rdb", tmp_path / "copy")
         with Server("--dir", tmp_path / "copy") as loading:
             loading.redis.config_set("appendonly", "yes")

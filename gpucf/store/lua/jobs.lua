@@ -106,9 +106,12 @@ local function settle(id, queue, outcome, payload, now)
 end
 
 function api.submit()
-  if given.must_exist then require_meta() else read_meta() end
+  local meta = given.must_exist and require_meta() or read_meta()
   if call('EXISTS', job_key(given.job.id)) == 0 then check_room(given.job.queue, given.most) end
   enqueue(given.job)
+  if given.job.note_version then
+    call('HSETNX', job_key(given.job.id), 'wanted_version', meta.version)
+  end
 end
 
 -- The job's status and data, and how many live workers serve its queue.

@@ -54,7 +54,8 @@ function api.advance()
   if not holds_claim() then return { 'waiting' } end
   even_when_full()
   local run = read_hash(key('run'))
-  local job = call('HMGET', job_key(given.job_id), 'awaited_error', 'accepted_at', 'attempts')
+  local job = call('HMGET', job_key(given.job_id), 'awaited_error', 'accepted_at', 'attempts',
+    'wanted_version')
   if run.token == given.token then return { 'start', tonumber(job[3]) } end
   if run.job == given.job_id then
     if run.shards and tonumber(run.version) >= meta.floor then
@@ -63,7 +64,8 @@ function api.advance()
     end
   elseif given.lists and meta.generation then
     local generation = cjson.decode(meta.generation)
-    local serves_too = generation.version == meta.version
+    -- One run serves all that waited behind the last, so they do not pile up under steady writes.
+    local serves_too = generation.version >= math.max(tonumber(job[4] or meta.version), meta.floor)
       and generation.published_at >= tonumber(job[2] or clock())
     if generation.job == given.job_id or serves_too then return { 'done', meta.generation } end
   end
