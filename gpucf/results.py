@@ -1,7 +1,7 @@
 """What queries and writes return."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
@@ -42,6 +42,10 @@ class Ranking(Sequence[Entry]):
         for at, (id_, score) in enumerate(zip(self.ids, self.scores, strict=True)):
             yield Entry(id_, score, at >= self.personal)
 
+    def __contains__(self, wanted: object) -> bool:
+        """An entry, or just its id."""
+        return wanted in (list(self) if isinstance(wanted, tuple) else self.ids)
+
     @overload
     def __getitem__(self, at: int) -> Entry: ...
     @overload
@@ -58,7 +62,7 @@ class Ranking(Sequence[Entry]):
     def __repr__(self) -> str:
         return f"Ranking({list(self)}, version={self.version}, cached={self.cached})"
 
-    def page(self, offset: int, n: int, without: frozenset[str] = frozenset()) -> "Ranking":
+    def page(self, offset: int, n: int, without: Set[str] = frozenset()) -> "Ranking":
         """`n` entries from `offset` on, counted after dropping the ids in `without`."""
         kept: Sequence[int] = range(len(self))
         if without:
@@ -129,7 +133,7 @@ class Generation(NamedTuple):
     seconds: float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class RankingTable:
     """One list per id: row r holds `targets[indices[r]]`, and index -1 where it runs short."""
 

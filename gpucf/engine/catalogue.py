@@ -1,15 +1,18 @@
 """What is known of items besides their ratings: titles, tags, and which are hidden."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
 
 from gpucf.engine.ids import Ids
+from gpucf.engine.rows import padded
+from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
 
-_MASKS_KEPT = 64
+_MASKS_KEPT = MAX_TAGS + 50
 
 
 def mask_of(ids: Ids, names: Iterable[str]) -> Tensor:
@@ -20,41 +23,66 @@ def mask_of(ids: Ids, names: Iterable[str]) -> Tensor:
     return mask[:-1]
 
 
+class _Members:
+    """A set of ids, and its mask over their positions, which follows changes to both."""
+
+    def __init__(self, names: set[str], ids: Ids) -> None:
+        self._names = names
+        self._ids = ids
+        self._covered = len(ids.names)
+        self._mask = mask_of(ids, names)
+
+    def mask(self) -> Tensor:
+        if self._covered < len(self._ids.names):
+            self._mask = padded(self._mask, self._ids.capacity)
+            new = self._ids.names[self._covered :]
+            self._covered += len(new)
+            self.set([name for name in new if name in self._names], True)
+        return self._mask
+
+    def set(self, names: Sequence[str], value: bool) -> None:
+        positions = self._ids.find(names)
+        self._mask[positions[(positions >= 0) & (positions < self._covered)]] = value
+
+
 class Catalogue:
     """Keyed by id, so an item can be described or hidden before anyone has rated it."""
 
     def __init__(self) -> None:
         self.items: dict[str, Item] = {}
-        self.hidden: frozenset[str] = frozenset()
+        self.hidden: set[str] = set()
         self._tagged: defaultdict[str, set[str]] = defaultdict(set)
-        self._masks: dict[str | None, Tensor] = {}
-        self._masks_for: tuple[Ids, int] | None = None
+        self._members: dict[str | None, _Members] = {}  # per tag, and None for the hidden
+        self._ids: Ids | None = None
 
     def describe(self, items: Iterable[Item]) -> None:
         for item in items:
-            if item.id in self.items:
-                for tag in self.items[item.id].tags:
-                    self._tagged[tag].discard(item.id)
+            for tag in self.items.get(item.id, item).tags:
+                self._tagged[tag].discard(item.id)
+                self._members.pop(tag, None)
             for tag in item.tags:
                 self._tagged[tag].add(item.id)
+                self._members.pop(tag, None)
             self.items[item.id] = item
-        self._masks.clear()
 
-    def set_hidden(self, ids: Iterable[str], hidden: bool) -> None:
-        self.hidden = self.hidden.union(ids) if hidden else self.hidden.difference(ids)
-        self._masks.pop(None, None)
+    def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
+        (self.hidden.update if hidden else self.hidden.difference_update)(ids)
+        if None in self._members:
+            self._members[None].set(ids, hidden)
 
     def shown(self, ids: Ids) -> Tensor:
         return ~self._mask(ids, None)
 
     def tagged(self, ids: Ids, tags: Iterable[str]) -> Tensor:
         """True for the items that have any of the tags."""
-        return torch.stack([self._mask(ids, tag) for tag in tags]).any(0)
+        return reduce(torch.logical_or, (self._mask(ids, tag) for tag in tags))
 
     def _mask(self, ids: Ids, tag: str | None) -> Tensor:
-        if self._masks_for != (ids, len(ids.names)) or len(self._masks) > _MASKS_KEPT:
-            self._masks, self._masks_for = {}, (ids, len(ids.names))
-        if tag not in self._masks:
-            names = self.hidden if tag is None else self._tagged.get(tag, ())
-            self._masks[tag] = mask_of(ids, names)
-        return self._masks[tag]
+        if self._ids is not ids:
+            self._members, self._ids = {}, ids
+        names = self.hidden if tag is None else self._tagged.get(tag, set())
+        members = self._members.pop(tag) if tag in self._members else _Members(names, ids)
+        self._members[tag] = members
+        if len(self._members) > _MASKS_KEPT:
+            del self._members[next(iter(self._members))]  # the least recently used
+        return members.mask()

@@ -21,16 +21,18 @@ def top_up(model: Model, lists: Lists, scores: Product, selection: Selection) ->
     budget = min(model.backend.memory_bytes // _BYTES_PER_TERM, _LARGEST_TILE)
     # A row's terms bound both the work of finding its dislikes and how many there can be.
     costs = torch.full_like(short, selection.k)
-    has_dislikes = model.fit.neutral is not None
-    if has_dislikes:
-        costs += _term_counts(model, scores, short)
     if selection.excluded is not None:
         costs += selection.excluded.take(short).counts()
-    costs, cheapest_first = costs.sort()
-    popular = _most_popular(model, int(costs[-1]), selection)
+    likings = None if model.fit.neutral is None else _likings(model, scores)
+    terms = torch.zeros_like(short) if likings is None else _term_counts(model, likings, short)
+    popular = _most_popular(model, int((costs + terms).max()), selection)
+    if likings is not None and _is_cheaper_by_item(model, popular, terms):
+        likings = replace(likings, right=_likings_of(model, popular))
+        terms = _term_counts(model, likings, short)
+    costs, cheapest_first = (costs + terms).sort()
     tile_numbers = costs.cumsum(0) // max(budget, 1)
     for rows in short[cheapest_first].split(tile_numbers.unique(return_counts=True)[1].tolist()):
-        barred = [_only_disliked(model, scores, rows)] if has_dislikes else []
+        barred = [] if likings is None else [_only_disliked(model, likings, rows)]
         if selection.excluded is not None:
             barred.append(selection.excluded.take(rows).entries()[:2])
         _fill(lists, rows, popular, barred, len(selection.tie_order))
@@ -39,12 +41,7 @@ def top_up(model: Model, lists: Lists, scores: Product, selection: Selection) ->
 def _most_popular(model: Model, count: int, selection: Selection) -> Tensor:
     """Up to `count` items by falling total liking, without those that were only ever disliked."""
     totals = model.vectors.popularity()
-    allowed = among_live(model, "item", selection.allowed)
-    if (allowed & (totals >= 0)).sum() < count:
-        doubtful = (allowed & (totals < 0)).nonzero().flatten()
-        rows, _, likings = model.vectors.rows("item", "liking").take(doubtful).entries()
-        allowed[doubtful] = False
-        allowed[doubtful[rows[likings > 0]]] = True
+    allowed = among_live(model, "item", selection.allowed) & ~model.vectors.shunned()
     # One row of totals times -1, ranked from the least, keeps totals of any sign in id order.
     first = totals.new_zeros(1, dtype=torch.int64)
     columns = torch.arange(len(totals), dtype=torch.int32, device=totals.device)
@@ -59,6 +56,28 @@ def _most_popular(model: Model, count: int, selection: Selection) -> Tensor:
     return items[items >= 0].long()
 
 
+def _likings(model: Model, scores: Product) -> Product:
+    """The scores' terms with their ratings read as likings, whatever `recommend.weight` is."""
+    if model.settings.recommend.method == "user":
+        return replace(scores, right=model.vectors.rows("user", "liking"))
+    return replace(scores, left=model.vectors.read(scores.left, "liking"))
+
+
+def _is_cheaper_by_item(model: Model, candidates: Tensor, terms: Tensor) -> bool:
+    """A narrow filter leaves every row short, with few items to choose from."""
+    by_item = model.matrix.rows("item")
+    ratings = by_item.take(candidates).counts().sum() + by_item.width
+    return model.settings.recommend.method == "user" and bool(ratings < terms.sum())
+
+
+def _likings_of(model: Model, items: Tensor) -> Sparse:
+    """[users, all items], with the ratings of just these."""
+    items, by_item = items.sort().values, model.matrix.rows("item")
+    narrow = model.backend.transposed(by_item.take(items))
+    whole = replace(narrow, columns=items.int()[narrow.columns], width=by_item.height)
+    return model.vectors.read(whole, "liking")
+
+
 def _term_counts(model: Model, scores: Product, rows: Tensor) -> Tensor:
     pattern = replace(scores.left.take(rows), binary=True, offset=0.0)
     return model.backend.row_sums(pattern, scores.right.counts().double())[0].long()
@@ -68,10 +87,6 @@ def _only_disliked(model: Model, scores: Product, rows: Tensor) -> tuple[Tensor,
     """The (index in `rows`, item) pairs that have a dislike behind them and no like."""
     left, right = scores.left.take(rows), scores.right
     by_neighbours = model.settings.recommend.method == "user"
-    if by_neighbours:
-        right = model.vectors.rows("user", "liking")
-    else:
-        left = model.vectors.read(left, "liking")
     owners, inner, left_values = left.entries()
     entries, items, right_values = right.take(inner).entries()
     likings = right_values if by_neighbours else left_values[entries] * (right_values > 0)

@@ -11,6 +11,7 @@ from gpucf.kernels.operands import Sparse
 BLANK = float("nan")  # the value of a change that removes a rating
 _SPARE_SHARE = 0.25
 _FEWEST_SPARE = 1 << 16
+_FEW_PER_COLUMN = 32
 
 
 def padded(values: Tensor, size: int, fill: float = 0) -> Tensor:
@@ -43,7 +44,8 @@ class Rows:
         """The rows that the changes touch and their new contents, with room made to `put` them."""
         touched, local_rows = rows.unique(return_inverse=True)
         old_rows, places = self.sparse.take(touched).locate()
-        merged = backend.from_entries(
+        merged = _packed(
+            backend,
             torch.cat([old_rows.int(), local_rows.int()]),
             torch.cat([self.sparse.columns[places], columns.int()]),
             torch.cat([self.sparse.values[places], values]),
@@ -69,6 +71,17 @@ class Rows:
             size = self.stored + count + max(int(self.live * _SPARE_SHARE), _FEWEST_SPARE)
             columns, values = padded(self.sparse.columns, size), padded(self.sparse.values, size)
             self.sparse = replace(self.sparse, columns=columns, values=values)
+
+
+def _packed(
+    backend: Backend, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
+) -> Sparse:
+    """Packing may take a step per column, so a few entries are numbered among themselves first."""
+    if len(columns) * _FEW_PER_COLUMN > width:
+        return backend.from_entries(rows, columns, values, height, width)
+    used, numbers = columns.unique(return_inverse=True)
+    packed = backend.from_entries(rows, numbers.int(), values, height, len(used))
+    return replace(packed, columns=used[packed.columns], width=width)
 
 
 def _without_blanks(packed: Sparse) -> Sparse:

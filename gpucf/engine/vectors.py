@@ -71,6 +71,18 @@ class Vectors:
 
         return self._measured("item", "popularity", totals)
 
+    def shunned(self) -> Tensor:
+        """A mask of the items that someone disliked and nobody liked."""
+        totals = self.popularity()
+
+        def judged(items: Tensor | None) -> Tensor:
+            shunned = (totals if items is None else totals[items]) < 0
+            doubtful = shunned.nonzero().flatten()
+            rows, _, likings = self._view("item", "liking", items).take(doubtful).entries()
+            return shunned.index_fill_(0, doubtful[rows[likings > 0]], False)
+
+        return self._measured("item", "shunned", judged)
+
     def rows(self, side: Side, reading: Reading) -> Sparse:
         """[side, other]: the side's vectors, before weighting and scaling."""
         ratings = self._matrix.rows(side)

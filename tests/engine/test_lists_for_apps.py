@@ -51,6 +51,27 @@ def test_filters_apply_before_the_list_is_cut(build):
     assert model.items(["i2", "x"]) == [Item("i2", "Title 2", ("even",)), Item("x")]
 
 
+def test_a_narrow_filter_still_leaves_out_what_neighbours_only_disliked():
+    model, users = Recommender(ROWS), sorted({user for user, _, _ in ROWS})
+    only = ["i1", "i2", "i3"]
+    expected = [[i for i in whole.ids if i in only] for whole in model.recommend_many(users, 30)]
+    assert [found.ids for found in model.recommend_many(users, only=only)] == expected
+
+
+def test_tags_and_hiding_follow_items_that_are_rated_later():
+    rows = random_ratings(8, users=60, items=40, density=0.6)
+    model, late = Recommender(rows), [f"late{n}" for n in range(12)]
+    model.describe_items([(item, None, ["new"]) for item in late])
+    model.hide_item(late[0])
+    for count, item in enumerate(late, 1):
+        model.rate("u1", item, 5)
+        assert set(model.recommend("nobody", 20, tags="new").ids) == set(late[1:count])
+    model.describe_items([(late[1], None, ["old"])])
+    model.show_item(late[0])
+    found = model.recommend("nobody", 20, tags="new")
+    assert (late[0] in found, late[1] in found) == (True, False)
+
+
 def test_pages_join_up():
     model = Recommender(ROWS)
     pages = [model.recommend("u1", 4, offset=offset) for offset in range(0, 32, 4)]
