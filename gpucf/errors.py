@@ -4,6 +4,9 @@
 class GpucfError(Exception):
     """The root of all gpucf errors."""
 
+    def __str__(self) -> str:
+        return " ".join(super().__str__().splitlines())  # a quoted value may span lines
+
 
 class InvalidInput(GpucfError, ValueError):
     """A rating, id, argument, setting or file is malformed or past a limit. Nothing was applied."""

@@ -1,7 +1,7 @@
 """Ratings in columns: the form in which they pass between files, Redis and the engine."""
 
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
@@ -104,7 +104,7 @@ def _fields(row: Any) -> Sequence[Any]:
     elif isinstance(row, Mapping):
         if row.keys() - {"rating"} == {"user", "item"}:
             return [row[key] for key in ("user", "item", "rating") if key in row]
-    elif isinstance(row, Iterable) and not isinstance(row, str | bytes):
+    elif isinstance(row, Iterable) and not isinstance(row, str | bytes | Set):
         return _fields(list(row))
     raise InvalidInput(f"expected (user, item) or (user, item, rating), not {reprlib.repr(row)}")
 

@@ -1,7 +1,8 @@
 """The checks that every entry point shares: ids, and pydantic models with one-line errors."""
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from numbers import Integral
 from typing import Annotated, Any, Self
 
@@ -45,9 +46,14 @@ def as_text(text: str, what: str) -> str:
 
 def as_list(values: object, what: str) -> list[Any]:
     """Text is iterable too, but "42" never means the ids "4" and "2"."""
-    if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-        raise InvalidInput(f"expected a list of {what}, not {reprlib.repr(values)}")
-    return list(values)
+    if hasattr(values, "columns"):  # iterating would give a table's columns
+        raise InvalidInput(f"expected a list of {what}, not a table")
+    if not isinstance(values, str | bytes) and isinstance(values, Iterable):
+        with suppress(TypeError):  # an array of no dimensions only claims to be iterable
+            values = iter(values)
+        if isinstance(values, Iterator):
+            return list(values)
+    raise InvalidInput(f"expected a list of {what}, not {reprlib.repr(values)}")
 
 
 def as_ids(values: object) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A model in a file: a zip archive of the writes that rebuild it. Nothing is pickled."""
 
 import json
+import os
 import struct
 import zipfile
 from dataclasses import replace
@@ -32,7 +33,7 @@ def save_model(model: Model, path: str | Path) -> None:
     )
     settings = model.settings.chosen()
     manifest = {"format": FORMAT_VERSION, "version": model.version, "settings": settings}
-    with opened(str(path)) as file, zipfile.ZipFile(file, "w") as archive:
+    with opened(os.fspath(path)) as file, zipfile.ZipFile(file, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest))
         for name, write in zip(_PARTS, writes, strict=True):
             with archive.open(name, "w", force_zip64=True) as part:

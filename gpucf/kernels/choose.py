@@ -1,6 +1,7 @@
 """Picking a device and a back end. Numba and Triton are imported only when chosen."""
 
 import logging
+import math
 
 import torch
 
@@ -17,8 +18,10 @@ def choose_backend(
     """By default Triton on a GPU if there is one, and otherwise Numba on the CPU."""
     if backend not in ("auto", "torch", "numba", "triton"):
         raise InvalidInput(f"backend must be auto, torch, numba or triton, not {backend!r}")
-    if memory_bytes is not None and memory_bytes < 1:
-        raise InvalidInput(f"the memory budget must be positive, not {memory_bytes}")
+    if memory_bytes is not None:
+        if not (isinstance(memory_bytes, int | float) and 1 <= memory_bytes < math.inf):
+            raise InvalidInput(f"the memory budget must be positive bytes, not {memory_bytes!r}")
+        memory_bytes = int(memory_bytes)
     chosen = _choose_device(device, cpu_only=backend == "numba")
     if backend == "torch":
         return TorchBackend(chosen, memory_bytes)

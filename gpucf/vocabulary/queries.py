@@ -2,7 +2,7 @@
 
 import reprlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, cast
 
 from gpucf.errors import InvalidInput
@@ -50,6 +50,13 @@ class RecommendOptions(ListOptions, total=False):
     include_seen: bool
 
 
+_OPTIONS: dict[str, Any] = {
+    "recommend": RecommendOptions,
+    "similar_users": SimilarUsersOptions,
+    "similar_items": SimilarItemsOptions,
+}
+
+
 class ListQueries(ABC, Generic[RankingT, RankingsT]):
     """The lists that a recompute caches."""
 
@@ -88,11 +95,13 @@ class ListQueries(ABC, Generic[RankingT, RankingsT]):
         return cast(RankingsT, self._lists("similar_items", items, n, options))
 
     def _list(self, kind: ListKind, id_: Id, n: int, options: Mapping[str, Any]) -> RankingT:
-        return cast(RankingT, self._lists(kind, [as_id(id_)], n, {**options, "single": True}))
+        return cast(RankingT, self._lists(kind, [as_id(id_)], n, options, single=True))
 
-    def _lists(self, kind: ListKind, ids: object, n: int, options: Mapping[str, Any]) -> object:
-        fields, fresh = _without_fresh(options)
-        return self._ask(ListQuery.of(kind=kind, ids=ids, n=n, **fields), fresh)
+    def _lists(
+        self, kind: ListKind, ids: object, n: int, options: Mapping[str, Any], single: bool = False
+    ) -> object:
+        fields, fresh = _fields(kind, options)
+        return self._ask(ListQuery.of(kind=kind, ids=ids, n=n, single=single, **fields), fresh)
 
 
 class Queries(
@@ -108,9 +117,13 @@ class Queries(
 
         An item without a rating counts as liked. Unknown items are ignored.
         """
+        if hasattr(history, "iloc"):  # a Series could hold items, or ratings by item
+            raise InvalidInput(
+                "a history is a list of items or a dict of ratings; convert it first"
+            )
         pairs = history.items() if isinstance(history, Mapping) else as_list(history, "items")
         rated = dict(map(_rated_item, pairs))
-        fields, _ = _without_fresh(options)
+        fields, _ = _fields("recommend", options)
         query = HistoryQuery.of(items=rated, ratings=tuple(rated.values()), n=n, **fields)
         return cast(RankingT, self._ask(query))
 
@@ -153,14 +166,17 @@ class Queries(
         return self._list("item_ratings", item, n, {"offset": offset})
 
 
-def _without_fresh(options: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+def _fields(kind: ListKind, options: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+    """The query's own options, and `fresh`."""
+    if unknown := options.keys() - _OPTIONS.get(kind, ListOptions).__optional_keys__:
+        raise InvalidInput(f"unknown key {min(unknown)!r} for {kind}")
     fields = dict(options)
     return fields, bool(fields.pop("fresh", False))
 
 
 def _pair(pair: object) -> Sequence[Any]:
     fields = pair if isinstance(pair, tuple) else as_list(pair, "two values")
-    if len(fields) != 2 or isinstance(pair, Mapping):
+    if len(fields) != 2 or isinstance(pair, Mapping | Set):
         raise InvalidInput(f"expected a pair, not {reprlib.repr(pair)}")
     return fields
 

@@ -1,6 +1,7 @@
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from pytest import approx
@@ -118,7 +119,14 @@ def test_a_table_converts_to_a_data_frame():
         (lambda m: m.recommend("Bob", 10_001), "n: .*less than or equal to 10000"),
         (lambda m: m.recommend("Bob", 10, offset=9_995), "offset"),
         (lambda m: m.recommend("Bob", colour="red"), "unknown key 'colour'"),
+        (lambda m: m.similar_users("Bob", tags="a"), "unknown key 'tags' for similar_users"),
+        (lambda m: m.recommend_many(["Bob"], single=True), "unknown key 'single'"),
         (lambda m: m.recommend_many("Bob"), "expected a list"),
+        (lambda m: m.recommend_many(np.array("Bob")), "expected a list"),
+        (lambda m: m.recommend_many(pd.DataFrame({"user": ["Bob"]})), "not a table"),
+        (lambda m: m.recommend_for(pd.Series({"Batman": 5})), "a dict of ratings"),
+        (lambda m: m.rate_many([{"Bob", "Up"}]), "expected .user, item."),
+        (lambda m: Recommender(memory_bytes="1GB"), "memory budget"),
         (lambda m: m.recommend_many(["Bob"] * 2000, 10_000), "entries at most"),
         (lambda m: m.predict_many([("Bob",)]), "expected a pair"),
         (lambda m: m.all_similar_users(-1), "n: "),
