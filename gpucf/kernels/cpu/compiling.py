@@ -23,6 +23,7 @@ _OPTIONS: dict[str, Any] = {
 
 # Numba's cache notices changes to a kernel's own file only, and kernels call into these too.
 _SHARED_FILES = (
+    "../operands.py",
     "compiling.py",
     "intrinsics.py",
     "lanes.py",
@@ -32,7 +33,7 @@ _SHARED_FILES = (
     "views.py",
 )
 _SHARED_DIGEST = zlib.crc32(
-    b"".join(Path(__file__).with_name(name).read_bytes() for name in _SHARED_FILES)
+    b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_FILES)
 )
 
 
