@@ -129,7 +129,7 @@ def test_the_wheel_runs_the_main_job_on_real_ratings(built, install, real_data, 
     run_main_job(install(built["wheel"]), tmp_path, ratings.resolve())
 
 
-@pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
+@pytest.mark.parametrize("kind", ["sdist", "git"])
 def test_an_install_runs_the_main_job(kind, built, install, tmp_path):
     if kind == "git" and not (ROOT / ".git").exists():
         pytest.skip("this is not a git checkout")
