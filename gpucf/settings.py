@@ -35,9 +35,14 @@ class PredictSettings(SimilaritySettings):
     bias_regularisation: NonNegative = 5.0
 
 
-def _by_method(user: Any, item: Any, ease: Any) -> Any:
+def _by_method(user: Any, item: Any, ease: Any, with_centre: Any = None) -> Any:
+    """`with_centre` is the default where `centre` is set, which asks for a plain cosine."""
     defaults = {"user": user, "item": item, "ease": ease}
-    return Field(default_factory=lambda given: defaults[given.get("method", "user")])
+    return Field(
+        default_factory=lambda given: (
+            (given.get("centre") and with_centre) or defaults[given.get("method", "user")]
+        )
+    )
 
 
 class _Method(Checked):
@@ -52,7 +57,9 @@ class RecommendSettings(SimilaritySettings, _Method):
     k: Neighbours = 300
     power: Annotated[float, Field(gt=0, le=8)] = _by_method(user=3.0, item=1.0, ease=1.0)
     weighting: Weighting = _by_method(user="idf", item="idf", ease="none")
-    norm_power: Annotated[float, Field(ge=0, le=2)] = _by_method(user=0.9, item=0.75, ease=1.0)
+    norm_power: Annotated[float, Field(ge=0, le=2)] = _by_method(
+        user=0.9, item=0.75, ease=1.0, with_centre=1.0
+    )
     weight: Literal["liking", "rating"] = "liking"
     neutral: Annotated[float, Field(ge=0, le=1)] | None = None
     regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 200.0

@@ -44,6 +44,7 @@ class Write:
     # rows, and the `recommend` settings that it holds for.
     table: Ratings | None = None
     settings: dict[str, Any] = field(default_factory=dict)
+    counted: bool = False  # for "replace": the values were built up by increments
 
     def check_scale(self, scale: Scale | None) -> None:
         if self.kind == "increment" and scale is not None:
@@ -54,7 +55,8 @@ class Write:
     def pack(self) -> list[Buffer]:
         """The pieces of the encoding that docs/storage.md describes."""
         header: dict[str, Any] = {"format": FORMAT_VERSION, "kind": self.kind}
-        header |= {key: v for key in ("ids", "items", "settings") if (v := getattr(self, key))}
+        plain = ("ids", "items", "settings", "counted")
+        header |= {key: value for key in plain if (value := getattr(self, key))}
         pieces: list[Buffer] = []
         for key in ("ratings", "table"):
             if (ratings := getattr(self, key)) is not None:

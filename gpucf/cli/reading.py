@@ -37,9 +37,7 @@ def understood(found: "RatingsFile", settings: "Settings") -> list[str]:
 
     from gpucf.feedback import infer
 
-    inferred = infer(np.sort(found.ratings.values))
-    low, high = settings.scale or inferred.scale
-    feedback = settings.feedback or inferred.feedback
+    feedback, (low, high), _ = infer(np.sort(found.ratings.values), settings)
     meaning = "ratings" if feedback == "explicit" else "clicks, purchases or counts"
 
     def origin(setting: object) -> str:

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.engine.rows import padded, resized
-from gpucf.feedback import STRAY_SHARE, Inferred, infer
+from gpucf.feedback import Inferred, infer
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
@@ -21,6 +21,7 @@ _BIAS_ROUNDS = 5
 _NEUTRAL_SHARE = 0.42  # of the scale: 2 of 5 and 4 of 10 are dislikes, the middle is a mild like
 _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
+_NO_SHRINK_RATINGS = 100
 _FULL_SHRINK_RATINGS = 1000  # up to here every write refits, so the shrink never lags
 
 
@@ -32,7 +33,9 @@ class Biases(NamedTuple):
 class Fit:
     """Ids that are newer than the fit have no bias, and weigh as if they had one rating."""
 
-    def __init__(self, matrix: Matrix, settings: Settings) -> None:
+    def __init__(self, matrix: Matrix, settings: Settings, counted: bool = False) -> None:
+        """`counted` says that the values are counts, whatever they look like."""
+        self._counted = counted
         self.settings = settings
         self.rating_count = len(matrix)
         self.backend = matrix.backend
@@ -44,21 +47,15 @@ class Fit:
     def feedback(self) -> Feedback:
         if self.settings.feedback:
             return self.settings.feedback
-        return self._surveyed[0].feedback
+        return "implicit" if self._counted else self._inferred.feedback
 
     @property
     def scale(self) -> Scale:
-        return self.settings.scale or self._surveyed[0].scale
+        return self.settings.scale or self._inferred.scale
 
     @property
     def usual_scale(self) -> Scale:
-        """The scale without strays, so that one 10 among stars cannot turn 4s into dislikes."""
-        if self.settings.scale:
-            return self.settings.scale
-        low, high = self._surveyed[1]
-        low = min(low, 1.0)  # a scale starts at 1 or below, even if nobody has rated so low
-        lowest = min(self.scale[0], low)
-        return (lowest if low - lowest <= (high - low) / 4 else low), high
+        return self.settings.scale or self._inferred.usual_scale
 
     @cached_property
     def neutral(self) -> float | None:
@@ -117,18 +114,15 @@ class Fit:
 
     def _shrink(self, top_ratings: float, size_of_one: float) -> float:
         """Less on a tiny data set, where a shared rating or two is all the evidence there is."""
-        return top_ratings * size_of_one * min(self.rating_count / _FULL_SHRINK_RATINGS, 1)
+        ramp = (_NO_SHRINK_RATINGS, _FULL_SHRINK_RATINGS)
+        return top_ratings * size_of_one * float(np.interp(self.rating_count, ramp, (0, 1)))
 
     @cached_property
-    def _surveyed(self) -> tuple[Inferred, Scale]:
-        """What the values imply, and the range of all but the strays."""
+    def _inferred(self) -> Inferred:
         values = self._by_user.values
         # On a CPU, numpy sorts many times faster than torch.
         ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
-        strays = int(len(ascending) * STRAY_SHARE)
-        low, high = ascending[[strays, -1 - strays]].tolist() if len(ascending) else (0.0, 0.0)
-        inferred = infer(ascending)
-        return inferred, (max(low, inferred.scale[0]), min(high, inferred.scale[1]))
+        return infer(ascending, self.settings)
 
     @cached_property
     def _biases(self) -> Biases:
@@ -140,7 +134,7 @@ class Fit:
             # From the user's own mean, a prediction stays within the range of their counts.
             counts = self._counts["user"]
             of_users = (totals / counts - mean).where(counts > 0, 0)
-            return Biases(mean, {"user": of_users, "item": self._counts["item"].double() * 0})
+            return Biases(mean, {"user": of_users, "item": of_users.new_zeros(self._by_user.width)})
         rows: dict[Side, Sparse] = {
             "item": self.backend.transposed(self._by_user),
             "user": self._by_user,

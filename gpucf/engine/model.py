@@ -1,6 +1,8 @@
 """The state of one data set, and how writes change it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -30,6 +32,7 @@ class Model:
         self.settings = settings
         self.catalogue = Catalogue()
         self.version = 0
+        self._counted = False
         self._item_table: Sparse | None
         self._fit_anew()
 
@@ -68,12 +71,19 @@ class Model:
         """A refit that carries the item table of the current ratings, so it is learned once."""
         if self.settings.recommend.method == "user":
             return Write("refit")
-        table = learn_table(Fit(self.matrix, self.settings))
+        table = learn_table(Fit(self.matrix, self.settings, self._counted))
         settings = self.settings.chosen()
         return Write("refit", table=self.matrix.labelled("item", table), settings=settings)
 
+    def snapshot(self, refit: Write) -> Write:
+        """The one write that rebuilds the ratings and the fit, just after that refit."""
+        return replace(refit, kind="replace", ratings=self.ratings(), counted=self._counted)
+
+    def _table_still_holds(self) -> bool:
+        return not self._changes and _same_table(self.fit.settings.chosen(), self.settings.chosen())
+
     def _fit_anew(self) -> None:
-        self.fit = Fit(self.matrix, self.settings)
+        self.fit = Fit(self.matrix, self.settings, self._counted)
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self._current_shape()
         self._item_table = None
@@ -82,6 +92,8 @@ class Model:
     def _apply_other(self, write: Write) -> None:
         match write:
             case Write("increment", Ratings() as amounts):
+                # Growing counts soon look like stars, so what began as counts stays so.
+                self._counted |= not len(self.matrix) or self.fit.feedback == "implicit"
                 self._changes += len(amounts)
                 self._note(self.matrix.increment(amounts))
             case Write("unrate", Ratings() as pairs):
@@ -98,10 +110,15 @@ class Model:
             case Write("describe"):
                 self.catalogue.describe(write.items)
             case Write("replace", Ratings() as ratings):
+                self._counted = write.counted
                 self._replace(ratings)
+            case Write("configure") if self._table_still_holds():
+                table = self._item_table
+                self._fit_anew()
+                self._item_table = table
             case Write("refit" | "configure"):
                 self.refit()
-        if write.table is not None and write.settings == self.settings.chosen():
+        if write.table is not None and _same_table(write.settings, self.settings.chosen()):
             self._item_table = adopt_table(self.backend, self.matrix.ids["item"], write.table)
 
     def _rate(self, run: list[Ratings]) -> None:
@@ -129,6 +146,11 @@ class Model:
 
     def _current_shape(self) -> tuple[int, int]:
         return self.matrix.ids["user"].capacity, self.matrix.ids["item"].capacity
+
+
+def _same_table(settings: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    """Whether two choices of settings lead to the same item table."""
+    return all(settings.get(key) == other.get(key) for key in ("feedback", "scale", "recommend"))
 
 
 def _joined(batches: Sequence[Ratings]) -> Ratings:

@@ -27,7 +27,7 @@ class Audience(NamedTuple):
     @classmethod
     def of_history(cls, model: Model, query: HistoryQuery) -> "Audience":
         items = model.matrix.find("item", query.items)
-        liked = model.fit.scale[1] if model.fit.feedback == "explicit" else 1.0
+        liked = model.fit.usual_scale[1] if model.fit.feedback == "explicit" else 1.0
         ratings = [liked if rating is None else rating for rating in query.ratings]
         values = torch.tensor(ratings, dtype=torch.float32, device=items.device)
         columns, values = items[items != UNKNOWN].int(), values[items != UNKNOWN]
@@ -73,6 +73,8 @@ def rank_scores(
     """The n best items with a positive score, then popular ones."""
     if model.settings.recommend.method != "user":
         allowed = among_live(model, "item", allowed)  # the table may be older than a deletion
+        if model.settings.recommend.weight == "liking":
+            allowed &= ~model.vectors.shunned()  # shared dislikes make items similar too
     selection = Selection(
         at_most(n, product.right.width),
         model.matrix.ids["item"].tie_order(),

@@ -4,7 +4,6 @@ import json
 import os
 import struct
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ def save_model(model: Model, path: str | Path) -> None:
     refit = model.prepare_refit()
     model.apply([refit])
     writes = (
-        replace(refit, kind="replace", ratings=model.ratings()),
+        model.snapshot(refit),
         Write("describe", items=tuple(model.catalogue.items.values())),
         Write("hide", ids=tuple(sorted(model.catalogue.hidden))),
     )

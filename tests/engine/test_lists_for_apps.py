@@ -35,6 +35,18 @@ def test_a_list_has_n_entries_whenever_n_items_are_eligible(build, method):
             assert len(set(found.ids) & unseen) == len(found) == min(n, len(unseen))
 
 
+@pytest.mark.parametrize("method", ["item", "ease"])
+def test_an_item_that_everyone_disliked_is_not_recommended(method):
+    others = [
+        (user, item, value) for user in "abc" for item, value in (("Y", 1), ("Z", 1), ("G", 5))
+    ]
+    model = Recommender([*others, ("me", "Y", 5), ("me", "H", 5)], recommend={"method": method})
+    assert "Z" not in model.recommend("me")
+    model.rate("a", "Z", 5)
+    model.rate("a", "Y", 5)
+    assert "Z" in model.recommend("me")
+
+
 def test_filters_apply_before_the_list_is_cut(build):
     model = build(ROWS)
     model.describe_items(

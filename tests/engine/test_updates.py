@@ -108,6 +108,15 @@ def test_increments_add_up_also_within_a_batch():
     assert model.user_ratings("b").scores == [3]
 
 
+def test_settings_that_do_not_shape_the_item_table_keep_it():
+    model = Recommender(random_ratings(3), recommend={"method": "item"})
+    weights = model._model.item_table().values
+    model.configure(cache={"size": 50})
+    assert model._model.item_table().values is weights
+    model.configure(recommend={"k": 2})
+    assert len(model._model.item_table().values) < len(weights)
+
+
 def test_replace_all_swaps_the_ratings_and_keeps_the_rest():
     model = Recommender(EXAMPLE)
     model.hide_item("y")

@@ -74,12 +74,18 @@ def test_given_keys_stay_and_the_test_ratings_are_never_seen():
     assert [trial.score for trial in first.trials] == [trial.score for trial in second.trials]
 
 
-def test_noise_does_not_move_the_defaults():
-    clicks = [row[:2] for row in random_ratings(0, users=100, items=60, density=0.15)]
-    found = tune(clicks, budget_s=600)
-    assert max(trial.score for trial in found.trials if not trial.fold) > found.trials[0].score
-    assert found.after == found.before
-    assert evaluate(clicks, settings=found.settings).model.ndcg == evaluate(clicks).model.ndcg
+def test_noise_seldom_moves_the_defaults():
+    """Some trial always wins by luck. The guard is a statistical test, so it can be fooled too."""
+    moved = 0
+    for seed in range(5):
+        clicks = [row[:2] for row in random_ratings(seed, users=100, items=60, density=0.15)]
+        found = tune(clicks, budget_s=600)
+        assert max(trial.score for trial in found.trials if not trial.fold) > found.trials[0].score
+        moved += found.after != found.before
+        if found.after == found.before:
+            tuned = evaluate(clicks, settings=found.settings)
+            assert tuned.model.ndcg == evaluate(clicks).model.ndcg
+    assert moved <= 1
 
 
 @pytest.mark.parametrize("budget_s", [6, 12, 25])

@@ -5,7 +5,6 @@ They return an outcome per job id: its result or its error. A job with no outcom
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
@@ -124,9 +123,7 @@ def _pin_and_fold(context: Context, run: Run) -> Replica:
         or refit.table is not None
         or replica.compaction_due
     ):
-        context.link.run(
-            run.snapshot(replace(refit, kind="replace", ratings=replica.model.ratings()))
-        )
+        context.link.run(run.snapshot(replica.model.snapshot(refit)))
     return replica
 
 
