@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gpucf.queries import ListQuery, PairsQuery, PredictQuery, Query, query_to_json
@@ -37,7 +37,11 @@ class Calls:
         if fresh or not isinstance(query, ListQuery):
             return (yield from self._compute(query))
         found = yield from cache.read(self.namespace, query)
-        lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
+        current = [hit if hit and hit.is_current else None for hit in found]
+        lists = self._counted([hit.ranking if hit and hit.is_whole else None for hit in current])
+        for at, hit in enumerate(current if query.offset else ()):
+            if hit and not hit.is_whole:
+                lists[at] = yield from self._continued(query, query.ids[at])
         if missing := [at for at, ranking in enumerate(lists) if ranking is None]:
             ids = tuple(query.ids[at] for at in missing)
             computed = yield from self._compute(
@@ -62,6 +66,26 @@ class Calls:
 
     def write(self, build: Callable[[], Write], once: str | None) -> Operation[log.Appended]:
         return (yield from log.append(self.namespace, build(), self.max_queue, once))
+
+    def _continued(self, query: ListQuery, id_: str) -> Operation[Ranking | None]:
+        """A page past the end of a cached list, with none of what its earlier pages have shown."""
+        one = query.model_copy(update={"ids": (id_,), "single": True})
+        [found] = yield from cache.read(
+            self.namespace, one.model_copy(update={"offset": 0, "n": query.depth})
+        )
+        if found is None or not query.n <= len(found.ranking) < query.depth:
+            return None  # the first page was computed too, or the list has just been replaced
+        head = found.ranking.page(query.offset, query.n)
+        rest = {
+            "exclude": (*query.exclude, *found.ranking.ids),
+            "offset": max(query.offset - len(found.ranking), 0),
+            "n": query.n - len(head),
+        }
+        tail: Ranking = yield from self._compute(one.model_copy(update=rest))
+        personal = head.personal if head.personal < len(head) else len(head) + tail.personal
+        return replace(
+            tail, ids=[*head.ids, *tail.ids], scores=[*head.scores, *tail.scores], personal=personal
+        )
 
     def _compute(self, query: Query) -> Operation[Any]:
         job = self._job(query) | {"result_ttl": _AWAITED_RESULT_TTL_S}

@@ -33,7 +33,8 @@ _SCRIPT = Script("cache")
 
 class Found(NamedTuple):
     ranking: Ranking
-    is_good: bool  # neither outdated nor cut short by filters or the size of the cache
+    is_current: bool
+    is_whole: bool  # not cut short by filters or the size of the cache
 
 
 def pack(ranking: Ranking, size: int) -> bytes:
@@ -144,9 +145,9 @@ class _Reader:
                 dropped = self._dropped(ids, note)
                 ranking = ranking.page(offset, self._query.n, dropped)
                 complete = complete and dropped.isdisjoint(ids)
-            is_current = version == current or abs(now - timestamp) < max_age_s
+            is_recent = version == current or abs(now - timestamp) < max_age_s
             is_whole = complete or len(ranking.ids) == self._query.n
-            yield Found(ranking, is_whole and is_current and note[:1] != b"!")
+            yield Found(ranking, is_recent and note[:1] != b"!", is_whole)
 
     def _dropped(self, ids: list[str], note: bytes) -> frozenset[str]:
         dropped = set(note[1:].decode().split(SEPARATOR)) | self._exclude.intersection(ids)

@@ -134,3 +134,17 @@ def test_an_answer_is_left_cached_and_a_longer_one_is_computed(client):
     assert len(client.recommend("u1", 3)) == 3
     assert not client.recommend("nobody").cached
     assert client.cached.recommend("nobody") is None
+
+
+def test_pages_past_the_cached_list_repeat_none_of_it(client):
+    client.configure(cache={"size": 12})
+    client.rate_many(random_ratings(1, users=60, items=60))
+    client.recompute().result()
+    whole = client.recommend("u1", 60, exclude=["nothing"], fresh=True).ids
+    assert [i for at in range(0, 64, 8) for i in client.recommend("u1", 8, offset=at).ids] == whole
+
+    first = client.recommend("u1", 8)
+    others = [f"u{number}" for number in range(2, 60)]
+    client.rate_many([(user, item, 5) for user in others for item in whole[14:24]]).job.result()
+    later = [i for at in range(8, 32, 8) for i in client.recommend("u1", 8, offset=at).ids]
+    assert len({*first.ids, *later}) == 32
