@@ -45,7 +45,7 @@ class ResultTimeout(Unavailable, TimeoutError):
 
 
 class UnsafeServer(GpucfError):
-    """Redis is set up in a way that can lose ratings."""
+    """Redis is too old, or set up in a way that can lose ratings."""
 
 
 class UnsupportedFormat(GpucfError):

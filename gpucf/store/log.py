@@ -137,9 +137,17 @@ def read_items(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]
     return items
 
 
-def latest_namespace() -> Operation[Namespace | None]:
-    names = yield from send("ZREVRANGE", "gpucf:namespaces", 0, 0)
-    return Namespace(names[0].decode()) if names else None
+def latest_namespace(most_bytes: int) -> Operation[Namespace | None]:
+    """The most recently written one, unless its snapshot and log take more than that."""
+    for name in (yield from send("ZREVRANGE", "gpucf:namespaces", 0, 0)):
+        namespace = Namespace(name.decode())
+        sizes = yield from send(
+            "HMGET", namespace.key("meta"), "snapshot_bytes", "logged_bytes", "folded_bytes"
+        )
+        snapshot, logged, folded = (int(size or 0) for size in sizes)
+        if snapshot + logged - folded <= most_bytes:
+            return namespace
+    return None
 
 
 def trim_overdue() -> Operation[None]:

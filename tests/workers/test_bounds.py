@@ -2,6 +2,7 @@
 
 import gc
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -14,7 +15,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.replica import Replica
 from gpucf_workers.replicas import Replicas
-from tests.services import wait_until, work_off
+from tests.services import Server, wait_until, work_off
 from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert_published
 
 
@@ -151,6 +152,20 @@ def test_a_server_that_may_evict_ratings_is_refused(server, lone):
         with pytest.raises(UnsafeServer, match="set maxmemory-policy to noeviction"):
             call()
     assert not server.redis.keys()
+
+
+def test_a_server_without_the_commands_of_redis_6_2_is_refused():
+    with closing(Server("--rename-command", "ZMSCORE", "")) as old, Client(old.url) as client:
+        with pytest.raises(UnsafeServer, match="too old"):
+            client.rate("a", "x")
+        assert not old.redis.keys()
+
+
+def test_a_namespace_over_the_budget_is_not_preloaded(server, lone):
+    lone.rate_many(ROWS)
+    link = Link(server.url)
+    assert link.run(log.latest_namespace(1 << 20)).name == "default"
+    assert link.run(log.latest_namespace(len(ROWS))) is None
 
 
 def test_a_query_or_an_answer_too_large_for_redis_is_refused(server, lone, monkeypatch):

@@ -12,6 +12,7 @@ from gpucf.store.log import Position
 from gpucf_workers.replica import Replica
 
 _PINNED_IDLE_S = 5.0
+_GROWTH_ON_LOADING = 4  # from packed bytes to a replica
 _MOST_HELD = 1000
 _REFRESHED_PER_TURN = 8
 
@@ -58,7 +59,8 @@ class Replicas:
             self._pinned_until = time.monotonic() + _PINNED_IDLE_S
         elif time.monotonic() > self._pinned_until:
             self._pinned = None
-        latest = self._link.run(log.latest_namespace())
+        # One that is too large would kill the worker at each start, with no job to take the blame.
+        latest = self._link.run(log.latest_namespace(self._budget_bytes // _GROWTH_ON_LOADING))
         if latest is not None and latest != self._preloaded:
             self._preloaded = latest
             self._used(latest)

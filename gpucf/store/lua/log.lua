@@ -129,6 +129,10 @@ local function update_cache(version)
 end
 
 function api.settings()
+  local newest = redis.pcall('ZMSCORE', key('deleted:user'), '') -- of the commands that are used
+  if newest.err and string.find(newest.err, 'nknown') then
+    refuse('UnsafeServer', 'this server is too old; gpucf needs Redis 6.2 or Valkey 7.2, or newer')
+  end
   check_eviction()
   return { read_meta().settings or '{}', clock() }
 end
