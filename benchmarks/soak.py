@@ -307,7 +307,7 @@ class Faults:
 def seconds_to_recover() -> float:
     """From a worker's death to its job's result, with the default lease."""
     with Server() as server, Client(server.url) as client:
-        job = client.rate("a", "x").job
+        job = client.rate("a", "x", 1).job
         fork_worker(server.url, QUIET + signal_after("claim", SIGKILL)).join()
         died, survivor = time.monotonic(), fork_worker(server.url, QUIET)
         job.result(120)

@@ -24,6 +24,7 @@ class Inferred(NamedTuple):
     feedback: Feedback
     scale: Scale  # what predictions are clipped to
     usual_scale: Scale  # what likes and dislikes are measured on
+    looks_implicit: bool  # whatever the settings say
 
 
 def infer(ascending: Values, settings: Settings) -> Inferred:
@@ -31,15 +32,18 @@ def infer(ascending: Values, settings: Settings) -> Inferred:
     count = len(ascending)
     if not count:
         scale = settings.scale or (0.0, 0.0)
-        return Inferred(settings.feedback or "explicit", scale, scale)
+        return Inferred(settings.feedback or "explicit", scale, scale, True)
     strays = math.ceil(count * _STRAY_SHARE) if count >= _FEWEST_TO_TRIM else 0
     bulk = float(ascending[strays]), float(ascending[-1 - strays])
-    is_implicit = _all_equal(ascending) or (not settings.scale and _counts(ascending, *bulk))
+    all_equal = _all_equal(ascending)
+    looks_implicit = all_equal or _counts(ascending, *bulk)
+    is_implicit = all_equal if settings.scale else looks_implicit
     feedback = settings.feedback or ("implicit" if is_implicit else "explicit")
     if settings.scale:
-        return Inferred(feedback, settings.scale, settings.scale)
+        return Inferred(feedback, settings.scale, settings.scale, looks_implicit)
     plausible = _plausible(ascending, *bulk)
-    return Inferred(feedback, (float(plausible[0]), float(plausible[-1])), _usual(plausible, *bulk))
+    scale = float(plausible[0]), float(plausible[-1])
+    return Inferred(feedback, scale, _usual(plausible, *bulk), looks_implicit)
 
 
 def _all_equal(ascending: Values) -> bool:
@@ -73,8 +77,8 @@ def _usual(plausible: Values, low: float, high: float) -> Scale:
     low = min(low, 1.0)  # a scale starts at 1 or below, even if nobody has rated so low
     if low == high:
         return min(low, float(plausible[0])), float(plausible[-1])
-    if high >= 2:
-        high = max(high, min(float(plausible[-1]), 5.0))  # stars go up to 5
+    if high >= 2:  # stars go up to 5, and among few values the only 5 is no stray
+        high = max(high, min(float(plausible[-1 - (len(plausible) >= _MANY)]), 5.0))
     lowest = min(float(plausible[min(1, len(plausible) - 1)]), low)
     return (lowest if low - lowest <= (high - low) / 4 else low), high
 

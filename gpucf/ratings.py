@@ -69,9 +69,6 @@ class Ratings:
         items, item_codes = _used(self.items, self.item_codes[rows])
         return Ratings(users, items, user_codes, item_codes, self.values[rows])
 
-    def extremes(self) -> tuple[float, float] | None:
-        return (float(self.values.min()), float(self.values.max())) if len(self) else None
-
     def check_scale(self, scale: tuple[float, float] | None) -> None:
         if scale is None:
             return

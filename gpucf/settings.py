@@ -89,7 +89,7 @@ class Settings(Checked):
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Read a JSON file of settings, such as `gpucf tune` writes."""
-        return cls().updated(_read(path))
+        return cls().updated(read_changes(path))
 
     def chosen(self) -> dict[str, Any]:
         """Only the keys that were set, so that the rest go on following the defaults."""
@@ -119,7 +119,7 @@ SettingsSource = Settings | Mapping[str, Any] | str | Path | None
 def merge(current: Settings, source: SettingsSource, changes: Mapping[str, Any]) -> Settings:
     """Apply a settings object, mapping or file, and then `changes`."""
     if isinstance(source, str | Path):
-        source = _read(source)  # as it stands, so that a null restores a default
+        source = read_changes(source)
     if isinstance(source, Settings):
         source = source.chosen()
     if source is not None and not isinstance(source, Mapping):
@@ -127,7 +127,8 @@ def merge(current: Settings, source: SettingsSource, changes: Mapping[str, Any])
     return current.updated(source or {}).updated(changes)
 
 
-def _read(path: str | Path) -> dict[str, Any]:
+def read_changes(path: str | Path) -> dict[str, Any]:
+    """A settings file as it stands, so that a null in it restores a default."""
     try:
         stored = json.loads(Path(path).read_bytes())
     except (OSError, ValueError, RecursionError) as error:

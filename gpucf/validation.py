@@ -79,11 +79,13 @@ class Checked(BaseModel):
 
 
 def describe(error: ValidationError) -> str:
-    """The first problem, on one line."""
-    problem = error.errors(include_url=False)[0]
+    """The first problem, on one line. A misspelt key says more than the one it left missing."""
+    problem = min(error.errors(include_url=False), key=lambda found: found["type"] == "missing")
     place = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return f"unknown key {place!r}"
+    if problem["type"] == "missing":
+        return f"{place} is missing"
     if problem["type"] == "value_error":
         cause = str(problem["ctx"]["error"])
     else:

@@ -44,7 +44,7 @@ class Write:
     # rows, and the `recommend` settings that it holds for.
     table: Ratings | None = None
     settings: dict[str, Any] = field(default_factory=dict)
-    counted: bool = False  # for "replace": the values were built up by increments
+    counted: int = 0  # for "replace": see Model._counted
 
     def check_scale(self, scale: Scale | None) -> None:
         if self.kind == "increment" and scale is not None:

@@ -59,6 +59,10 @@ def test_one_stray_does_not_move_what_counts_as_a_like(values, stray):
     assert inferred([*values, stray]).usual_scale == inferred(values).usual_scale == (1, 5)
 
 
+def test_one_stray_does_not_stretch_a_short_scale():
+    assert inferred([*(STARS - 1), 5]).usual_scale == (0, 4)
+
+
 def test_a_set_scale_means_ratings():
     rows = [(f"u{at}", "x", value) for at, value in enumerate([1, 1, 1, 1, 2])]
     assert (Recommender(rows).feedback, Recommender(rows, scale=(1, 5)).feedback) == (
@@ -73,6 +77,8 @@ def test_counts_stay_counts_as_increments_make_them_look_like_stars(tmp_path):
     model.save(tmp_path / "model")
     for copy in (model, Recommender.load(tmp_path / "model")):
         assert (copy.feedback, copy.recommend("a").ids) == ("implicit", ["z"])
+    model.rate_many([(f"u{at}", "x", value) for at, value in enumerate(STARS)])
+    assert model.feedback == "explicit"
     model.replace_all([("a", "x", 5), ("a", "y", 2)])
     model.increment("a", "y")
     assert model.feedback == "explicit"

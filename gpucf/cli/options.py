@@ -129,11 +129,11 @@ class Changes:
         return client.configure(self._from_file, **self.assigned()).version
 
     @cached_property
-    def _from_file(self) -> "Settings | None":
+    def _from_file(self) -> dict[str, Any] | None:
         """Read once, since it may be a pipe."""
-        from gpucf.settings import Settings
+        from gpucf.settings import read_changes
 
-        return None if self.settings_file is None else Settings.load(self.settings_file)
+        return None if self.settings_file is None else read_changes(self.settings_file)
 
 
 _READER = "Reading ratings files"

@@ -37,7 +37,7 @@ def understood(found: "RatingsFile", settings: "Settings") -> list[str]:
 
     from gpucf.feedback import infer
 
-    feedback, (low, high), _ = infer(np.sort(found.ratings.values), settings)
+    feedback, (low, high), *_ = infer(np.sort(found.ratings.values), settings)
     meaning = "ratings" if feedback == "explicit" else "clicks, purchases or counts"
 
     def origin(setting: object) -> str:

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 def rate(
     user: User,
     item: Item,
+    value: Annotated[float, typer.Argument(metavar="RATING", help="A number.")],
     service: Service,
-    value: Annotated[float, typer.Argument(metavar="RATING", help="A number.")] = 1.0,
     as_json: AsJson = False,
 ) -> None:
     """Set a rating, replacing an earlier one of the same pair."""

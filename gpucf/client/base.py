@@ -13,7 +13,7 @@ from gpucf.client.calls import Calls, is_large
 from gpucf.queries import Query
 from gpucf.results import Receipt
 from gpucf.settings import SettingsSource, merge
-from gpucf.store import jobs, log, schedule, status
+from gpucf.store import catalogue, jobs, log, schedule, status
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 from gpucf.validation import Checked, Id, as_id, as_ids
@@ -111,7 +111,7 @@ class BaseClient(
 
     def items(self, ids: Iterable[Id]) -> ItemsT:
         """Titles and tags. An item that was never described has neither."""
-        return cast(ItemsT, self._run(log.read_items(self._calls.namespace, as_ids(ids))))
+        return cast(ItemsT, self._run(catalogue.read(self._calls.namespace, as_ids(ids))))
 
     def recompute(self) -> FoundJobT:
         """Refit, compute every list and publish them at once. The result is a `Generation`."""

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gpucf.queries import ListQuery, PairsQuery, PredictQuery, Query, query_to_json
+from gpucf.queries import HistoryQuery, ListQuery, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
 from gpucf.store import cache, jobs, log
 from gpucf.store.keys import Namespace
@@ -18,6 +18,10 @@ _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call wait
 
 def is_large(query: Query) -> bool:
     """Whether the query would hold others up."""
+    if isinstance(query, ListQuery | HistoryQuery):
+        named = (query.only or (), query.exclude, getattr(query, "items", ()))
+        if sum(map(len, named)) > 100 * LARGEST_INTERACTIVE:
+            return True
     if isinstance(query, ListQuery):
         return len(query.ids) * max(query.depth, 100) > 100 * LARGEST_INTERACTIVE
     if isinstance(query, PredictQuery):
@@ -39,9 +43,12 @@ class Calls:
         found = yield from cache.read(self.namespace, query)
         current = [hit if hit and hit.is_current else None for hit in found]
         lists = self._counted([hit.ranking if hit and hit.is_whole else None for hit in current])
-        for at, hit in enumerate(current if query.offset else ()):
-            if hit and not hit.is_whole:
-                lists[at] = yield from self._continued(query, query.ids[at])
+        if query.offset and (
+            short := [at for at, hit in enumerate(current) if hit and not hit.is_whole]
+        ):
+            pages = yield from self._continued(query, tuple(query.ids[at] for at in short))
+            for at, page in zip(short, pages, strict=True):
+                lists[at] = page
         if missing := [at for at, ranking in enumerate(lists) if ranking is None]:
             ids = tuple(query.ids[at] for at in missing)
             computed = yield from self._compute(
@@ -67,30 +74,36 @@ class Calls:
     def write(self, build: Callable[[], Write], once: str | None) -> Operation[log.Appended]:
         return (yield from log.append(self.namespace, build(), self.max_queue, once))
 
-    def _continued(self, query: ListQuery, id_: str) -> Operation[Ranking | None]:
-        """A page past the end of a cached list, with none of what its earlier pages have shown."""
-        one = query.model_copy(update={"ids": (id_,), "single": True})
-        [found] = yield from cache.read(
-            self.namespace, one.model_copy(update={"offset": 0, "n": query.depth})
-        )
-        if found is None or not query.n <= len(found.ranking) < query.depth:
-            return None  # the first page was computed too, or the list has just been replaced
-        head = found.ranking.page(query.offset, query.n)
-        rest = {
-            "exclude": (*query.exclude, *found.ranking.ids),
-            "offset": max(query.offset - len(found.ranking), 0),
-            "n": query.n - len(head),
-        }
-        tail: Ranking = yield from self._compute(one.model_copy(update=rest))
-        personal = head.personal if head.personal < len(head) else len(head) + tail.personal
-        return replace(
-            tail, ids=[*head.ids, *tail.ids], scores=[*head.scores, *tail.scores], personal=personal
-        )
+    def _continued(self, query: ListQuery, ids: tuple[str, ...]) -> Operation[list[Ranking | None]]:
+        """Pages past the end of cached lists, with none of what their earlier pages have shown."""
+        from_start = query.model_copy(update={"ids": ids, "offset": 0, "n": query.depth})
+        tails: dict[int, tuple[Ranking, str]] = {}
+        for at, found in enumerate((yield from cache.read(self.namespace, from_start))):
+            # Otherwise the first page was computed too, or the list has just been replaced.
+            if found is not None and query.n <= len(found.ranking) < query.depth:
+                head = found.ranking.page(query.offset, query.n)
+                rest = {
+                    "ids": (ids[at],),
+                    "single": True,
+                    "exclude": (*query.exclude, *found.ranking.ids),
+                    "offset": max(query.offset - len(found.ranking), 0),
+                    "n": query.n - len(head),
+                }
+                tails[at] = head, (yield from self._start(query.model_copy(update=rest)))
+        pages: list[Ranking | None] = [None] * len(ids)
+        for at, (head, job_id) in tails.items():
+            pages[at] = _joined(head, (yield from self._result(job_id)))
+        return pages
 
     def _compute(self, query: Query) -> Operation[Any]:
+        return (yield from self._result((yield from self._start(query))))
+
+    def _start(self, query: Query) -> Operation[str]:
         job = self._job(query) | {"result_ttl": _AWAITED_RESULT_TTL_S}
-        job_id = yield from jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
-        return (yield from jobs.result(job_id, self.timeout_s, needs_worker=True))
+        return jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
+
+    def _result(self, job_id: str) -> Operation[Any]:
+        return jobs.result(job_id, self.timeout_s, needs_worker=True)
 
     def _job(self, query: Query) -> dict[str, Any]:
         queue = jobs.BULK if is_large(query) else jobs.INTERACTIVE
@@ -101,3 +114,12 @@ class Calls:
         self.cache_reads["miss"] += misses
         self.cache_reads["hit"] += len(lists) - misses
         return lists
+
+
+def _joined(head: Ranking, tail: Ranking) -> Ranking:
+    """A page that begins in the cache has the cached list's version."""
+    if not head:
+        return tail
+    personal = head.personal if head.personal < len(head) else len(head) + tail.personal
+    ids, scores = [*head.ids, *tail.ids], [*head.scores, *tail.scores]
+    return replace(head, ids=ids, scores=scores, personal=personal)

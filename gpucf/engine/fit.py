@@ -50,6 +50,11 @@ class Fit:
         return "implicit" if self._counted else self._inferred.feedback
 
     @property
+    def looks_implicit(self) -> bool:
+        """By the values alone. A worker that replays the log does not know the old settings."""
+        return self._inferred.looks_implicit
+
+    @property
     def scale(self) -> Scale:
         return self.settings.scale or self._inferred.scale
 

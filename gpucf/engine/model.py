@@ -32,7 +32,7 @@ class Model:
         self.settings = settings
         self.catalogue = Catalogue()
         self.version = 0
-        self._counted = False
+        self._counted = 0  # values that must be set before these stop being taken for counts
         self._item_table: Sparse | None
         self._fit_anew()
 
@@ -43,6 +43,7 @@ class Model:
             if write.kind == "rate" and write.ratings is not None:
                 run.append(write.ratings)
                 self._changes += len(write.ratings)
+                self._counted = max(self._counted - len(write.ratings), 0)
                 if self._refit_due():
                     self._rate(run)
             else:
@@ -71,7 +72,7 @@ class Model:
         """A refit that carries the item table of the current ratings, so it is learned once."""
         if self.settings.recommend.method == "user":
             return Write("refit")
-        table = learn_table(Fit(self.matrix, self.settings, self._counted))
+        table = learn_table(Fit(self.matrix, self.settings, self._counted > 0))
         settings = self.settings.chosen()
         return Write("refit", table=self.matrix.labelled("item", table), settings=settings)
 
@@ -83,7 +84,7 @@ class Model:
         return not self._changes and _same_table(self.fit.settings.chosen(), self.settings.chosen())
 
     def _fit_anew(self) -> None:
-        self.fit = Fit(self.matrix, self.settings, self._counted)
+        self.fit = Fit(self.matrix, self.settings, self._counted > 0)
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self._current_shape()
         self._item_table = None
@@ -93,7 +94,8 @@ class Model:
         match write:
             case Write("increment", Ratings() as amounts):
                 # Growing counts soon look like stars, so what began as counts stays so.
-                self._counted |= not len(self.matrix) or self.fit.feedback == "implicit"
+                if self._counted or not len(self.matrix) or self.fit.looks_implicit:
+                    self._counted = len(self.matrix) + len(amounts)
                 self._changes += len(amounts)
                 self._note(self.matrix.increment(amounts))
             case Write("unrate", Ratings() as pairs):

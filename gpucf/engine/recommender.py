@@ -65,7 +65,8 @@ class Recommender(
     def load(cls, path: str | Path, device: str | torch.device = "auto", **options: Any) -> Self:
         """Open what `save` wrote. Options are those of the constructor."""
         saved = load_model(path)
-        recommender = cls((), device, settings=saved.settings, **options)
+        settings = merge(Settings.of(**saved.settings), options.pop("settings", None), {})
+        recommender = cls((), device, settings=settings, **options)
         recommender._model.apply(saved.writes)
         recommender._model.version = saved.version
         return recommender

@@ -24,7 +24,7 @@ _SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-# How a spreadsheet formula starts. A plain negative number is none, and stays as it is.
+# How a spreadsheet formula starts. A negative whole number is none, and stays as it is.
 _FORMULA = r"^(\s*[=+@]|\s*-(?:$|\D|\d+\D)|[\t\r])"
 
 

@@ -155,7 +155,11 @@ class Poll(_Arguments):
 
 
 class Rating(UserAndItem):
-    rating: Value = 1.0
+    rating: Value
+
+
+class RatingRow(UserAndItem):
+    rating: Value = Field(1.0, description="Leave it out of every row for clicks")
 
 
 class Increment(UserAndItem):
@@ -175,7 +179,7 @@ class When(_Arguments):
 # The client takes text for a file's path, so these bodies must be lists or objects.
 
 
-class Ratings(RootModel[list[SkipValidation[Rating]]]):
+class Ratings(RootModel[list[SkipValidation[RatingRow]]]):
     pass
 
 

@@ -77,8 +77,6 @@ def checked(model: type[ModelT], given: object) -> ModelT:
         return model.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
-        if problem["type"] == "missing":
-            raise InvalidInput(f"{'.'.join(map(str, problem['loc']))} is missing") from None
         if problem["type"] == "model_type":
             raise InvalidInput(
                 f"expected a JSON object, not {reprlib.repr(problem['input'])}"

@@ -83,7 +83,7 @@ def pack_table(table: RankingTable, version: int) -> Iterator[dict[str, bytes]]:
 
 
 def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]]:
-    """The latest list of each id, filtered and cut as the query asks. One round trip."""
+    """The latest list of each id, filtered and cut as the query asks."""
     if not query.ids or not query.cacheable:
         return [None] * len(query.ids)
     options = {
@@ -93,11 +93,11 @@ def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]
         "depth": MAX_N if query.only is not None else query.depth + len(query.exclude),
         "tags": dict.fromkeys(query.tags, True) or None,
     }
-    replies = yield [
-        _SCRIPT.command("read", *ids, **options) for ids in chunks(query.ids, LISTS_PER_CALL)
-    ]
     reader = _Reader(query)
-    return [found for reply in replies for found in reader.unpack(reply)]
+    found: list[Found | None] = []
+    for ids in chunks(query.ids, LISTS_PER_CALL):
+        found += reader.unpack((yield from _SCRIPT.call("read", *ids, **options)))
+    return found
 
 
 def store(

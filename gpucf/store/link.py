@@ -76,7 +76,6 @@ class Link:
     def __init__(self, url: str | None, retry_s: float = RETRY_S) -> None:
         self.pool = _pool(redis.ConnectionPool, url)
         self._patience = Patience(self.pool.connection_kwargs, retry_s)
-        self.address = self._patience.address
 
     def run(self, operation: Operation[T]) -> T:
         step = _step(operation, None)

@@ -2,20 +2,18 @@
 
 import hashlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
 from typing import Any, NamedTuple
 
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.ratings import Ratings
-from gpucf.results import Item
 from gpucf.settings import Settings
-from gpucf.store import blobs
+from gpucf.store import blobs, catalogue
 from gpucf.store.jobs import INTERACTIVE, new_job
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, Script, chunks, send, to_json
+from gpucf.store.operations import Operation, Script, send, to_json
 from gpucf.validation import SEPARATOR
 from gpucf.writes import Write
 
@@ -25,7 +23,6 @@ TRIM_GRACE_S = 10
 _RECEIPT_TTL_S = 600  # a write is not repeated after this
 _NAMED_RECEIPT_TTL_S = 86_400
 _ENTRIES_PER_READ = 1000
-_ITEMS_PER_CALL = 2000
 _COMPACTION_SHARE = 0.25  # of the snapshot's size that the log may reach
 _SMALLEST_COMPACTION_BYTES = 1 << 18
 
@@ -119,24 +116,6 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
     return Page(entries, is_last, _parsed(meta.get("settings", "{}")), snapshot, unfolded > allowed)
 
 
-def read_catalogue(namespace: Namespace) -> Operation[list[Write]]:
-    """Titles, tags and hidden items as they are now, which a replay of the log leaves so."""
-    # Read first, so that none slips by while it is being merged, and applied last, to win.
-    unmerged = yield from _scan("HSCAN", namespace.key("items:unmerged"))
-    described = (yield from _scan("HSCAN", namespace.key("items"))) + unmerged
-    hidden = yield from _scan("SSCAN", namespace.key("hidden"))
-    items = tuple(map(_item, map(bytes.decode, described[::2]), described[1::2]))
-    return [Write("describe", items=items), Write("hide", ids=tuple(map(bytes.decode, hidden)))]
-
-
-def read_items(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
-    items: list[Item] = []
-    for some in chunks(ids, _ITEMS_PER_CALL):
-        found = yield from _SCRIPT.call("items", *some, prefix=namespace.prefix)
-        items += map(_item, some, found)
-    return items
-
-
 def latest_namespace(most_bytes: int) -> Operation[Namespace | None]:
     """The most recently written one, unless its snapshot and log take more than that."""
     for name in (yield from send("ZREVRANGE", "gpucf:namespaces", 0, 0)):
@@ -169,14 +148,14 @@ def _append(
     try:
         while receipt is None:
             if described:
-                yield from _merge_items(namespace)
+                yield from catalogue.merge(namespace)
             stored, now = yield from _stored_settings(namespace)
             options = check(_parsed(stored))
             if uploaded is None:
                 uploaded = yield from blobs.upload(namespace, write, write.kind == "replace")
                 blob = uploaded.blob
-                if len(write.items) > _ITEMS_PER_CALL:
-                    described = yield from _upload_descriptions(namespace, write.items)
+                if len(write.items) > catalogue.ITEMS_PER_CALL:
+                    described = yield from catalogue.upload(namespace, write.items)
                 if blob or described:
                     continue  # that may have taken long
             receipt = yield from _commit(
@@ -204,7 +183,7 @@ def _append(
         yield from blobs.discard(namespace, blob, described)
     elif described:
         with suppress(GpucfError):  # readers find them either way
-            yield from _merge_items(namespace)
+            yield from catalogue.merge(namespace)
     if first_digest != digest:
         raise InvalidInput(f"the name {once!r} was already used for a different write")
     return Appended(int(version), job_id)
@@ -217,22 +196,9 @@ def _commit(packed: bytes, **options: Any) -> Operation[Any]:
         raise ServerUnreachable(f"the write may or may not have been applied: {error}") from None
 
 
-def _upload_descriptions(namespace: Namespace, items: Sequence[Item]) -> Operation[blobs.Upload]:
-    batches = chunks(list(_descriptions(items).items()), _ITEMS_PER_CALL)
-    return blobs.upload_hash(namespace, (list(chain.from_iterable(some)) for some in batches))
-
-
-def _merge_items(namespace: Namespace) -> Operation[None]:
-    return _SCRIPT.call_per_page("merge_items", prefix=namespace.prefix)
-
-
-def _descriptions(items: Sequence[Item]) -> dict[str, str]:
-    return {id_: to_json([title, tags]) for id_, title, tags in items}
-
-
 def _effects_on_cache(write: Write) -> dict[str, Any]:
     if write.kind == "describe":
-        return {"descriptions": _descriptions(write.items)}
+        return {"descriptions": catalogue.descriptions(write.items)}
     ratings = write.ratings
     if ratings is None:
         return {"ids": write.ids}
@@ -267,17 +233,3 @@ def _stored_settings(namespace: Namespace) -> Operation[tuple[str, int]]:
 @lru_cache(maxsize=256)
 def _parsed(stored: str) -> Settings:
     return Settings.of(**json.loads(stored))
-
-
-def _item(id_: str, description: bytes | None) -> Item:
-    title, tags = json.loads(description) if description else (None, ())
-    return Item(id_, title, tuple(tags))
-
-
-def _scan(command: str, key: str) -> Operation[list[bytes]]:
-    cursor, found = b"0", []
-    while True:
-        cursor, page = yield from send(command, key, cursor, "COUNT", 10_000)
-        found += page
-        if cursor == b"0":
-            return found

@@ -24,7 +24,7 @@ class Writes(ABC, Generic[ReceiptT]):
     def _write(self, build: Callable[[], Write]) -> ReceiptT:
         """Building a write may read a file, so the subclass chooses the thread for it."""
 
-    def rate(self, user: Id, item: Id, value: float = 1.0) -> ReceiptT:
+    def rate(self, user: Id, item: Id, value: float) -> ReceiptT:
         """Set a rating, replacing an earlier one of the same pair."""
         return self.rate_many([(user, item, value)])
 
@@ -33,7 +33,7 @@ class Writes(ABC, Generic[ReceiptT]):
 
     def replace_all(self, rows: Any) -> ReceiptT:
         """Swap all ratings for these. Settings, titles, tags and hidden items stay."""
-        return self._write(lambda: Write("replace", as_ratings(rows)))
+        return self._write(lambda: Write("replace", _replacement(rows)))
 
     def increment(self, user: Id, item: Id, by: float = 1.0) -> ReceiptT:
         """Add to a count of clicks, purchases or plays, which starts at 0."""
@@ -64,6 +64,13 @@ class Writes(ABC, Generic[ReceiptT]):
     def describe_items(self, items: Any) -> ReceiptT:
         """Set titles and tags from a path, a table, or (item, title[, tags]) rows."""
         return self._write(lambda: Write("describe", items=tuple(as_items(items))))
+
+
+def _replacement(rows: Any) -> Ratings:
+    ratings = as_ratings(rows)
+    if not len(ratings):  # more likely a failed query upstream than a wish to lose everything
+        raise InvalidInput("there are no ratings to replace the data set with")
+    return ratings
 
 
 def _amounts(rows: Any) -> Ratings:

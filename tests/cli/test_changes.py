@@ -16,7 +16,7 @@ def stored(commands):
 def test_writes_need_no_worker(workerless):
     workerless("rate", "a", "x", "-2.5")
     workerless("rate", "-7", "x", "-.5", "--namespace", "default")
-    workerless("rate", "--", "-b", "--y")
+    workerless("rate", "--", "-b", "--y", 1)
     for command in ("rate c x 3", "rate a z 1", "rate a w 1", "increment a n", "increment a n 2"):
         workerless(*command.split())
     for command in ("delete-user c", "delete-item z"):
@@ -108,6 +108,10 @@ def test_configure(workerless, lone, tmp_path):
     assert "unknown key" in workerless.error("configure", "--set", "settings=1")
     assert workerless.json("configure")["predict"]["method"] == "item"
     assert lone.status().version == 2
+    path.write_text('{"predict": {"method": null}}')  # as `tune` restores a default
+    workerless("configure", "--settings", path)
+    assert lone.settings().predict.method == "baseline"
+    assert "RATING" in workerless.error("rate", "Bob", "Up")
 
 
 def test_schedules(workerless, lone, example):
@@ -135,7 +139,7 @@ def test_status(gpucf, workerless, example):
     shown = gpucf("status")
     for part in ("persistence: none", "warning: ", "3 users and 5 items", "back end", "\nhealthy"):
         assert part in shown
-    workerless("rate", "a", "x")
+    workerless("rate", "a", "x", 1)
     result = workerless.run("status", "--json")
     assert result.exit_code == 1
     assert json.loads(result.stdout)["lag"] == 1

@@ -1,4 +1,5 @@
 import json
+import socket
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,7 +29,7 @@ def test_another_address_without_a_token_is_refused(monkeypatch, capsys):
 
 
 def test_a_server_from_start_to_stop(server, lone):
-    job = lone.rate("u", "i").job
+    job = lone.rate("u", "i", 1).job
     with serving(server.url, log_format="json") as api:
         url, process = httpx.URL(api.url), psutil.Process(api.process.pid)
         assert httpx.post(f"{url}/v1/default/ratings", json=[["v", "i"]]).json()["version"] == 2
@@ -37,6 +38,9 @@ def test_a_server_from_start_to_stop(server, lone):
         assert listening == [("127.0.0.1", url.port)]
         if psutil.LINUX:
             assert not any("libtorch" in region.path for region in process.memory_maps())
+
+        with socket.create_connection((url.host, url.port)) as raw, pytest.raises(ConnectionError):
+            raw.sendall(b"GET / HTTP/1.1\r\nEndless: " + b"x" * (64 << 20))
 
         variables = environment(url=server.url, port=url.port)
         second = subprocess.run(SERVE, env=variables, capture_output=True, text=True, timeout=60)

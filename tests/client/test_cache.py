@@ -129,6 +129,7 @@ def test_an_answer_is_left_cached_and_a_longer_one_is_computed(client):
     assert (first.cached, client.recommend("u1", 5).cached) == (False, True)
     longer = client.recommend("u1", 8)
     assert (len(longer), longer.cached) == (8, False)
+    assert len(client.cached.recommend("u1", 8)) == 5
     for item in longer.ids:
         client.hide_item(item)
     assert len(client.recommend("u1", 3)) == 3
@@ -142,6 +143,9 @@ def test_pages_past_the_cached_list_repeat_none_of_it(client):
     client.recompute().result()
     whole = client.recommend("u1", 60, exclude=["nothing"], fresh=True).ids
     assert [i for at in range(0, 64, 8) for i in client.recommend("u1", 8, offset=at).ids] == whole
+
+    batch = client.recommend_many(["u1", "nobody", "u2"], 8, offset=8)
+    assert [page.ids for page in batch[::2]] == [whole[8:16], client.recommend("u2", 16).ids[8:]]
 
     first = client.recommend("u1", 8)
     others = [f"u{number}" for number in range(2, 60)]

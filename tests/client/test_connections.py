@@ -85,7 +85,7 @@ def test_no_error_shows_the_password(arguments, url, error):
 
     with Server(*arguments) as server:
         url = url.format(secret=SECRET, socket=server.socket)
-        for call in (lambda: Client(url, retry=0).rate("a", "x"), lambda: asyncio.run(ask(url))):
+        for call in (lambda: Client(url, retry=0).rate("a", "x", 1), lambda: asyncio.run(ask(url))):
             with pytest.raises(GpucfError) as caught:
                 call()
             assert type(caught.value) is error

@@ -175,3 +175,24 @@ assert client.recommend("Bob").ids == client.cached.recommend("Bob").ids == ["St
 assert not {{"torch", "numba", "pyarrow"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_workers_that_replay_the_log_or_load_a_snapshot_agree_on_counts(server, lone):
+    def z_is_liked():
+        job = lone.submit.recommend("a")
+        work_off(server.url)  # a new worker each time
+        return job.result().ids == ["z"]
+
+    lone.increment_many([("a", "x", 5), ("a", "y", 4), ("b", "x", 5), ("b", "z", 1)])
+    assert z_is_liked()
+    lone.recompute()
+    work_off(server.url)
+    assert z_is_liked()
+
+    lone.replace_all([("a", "x", 5), ("a", "y", 3), ("b", "x", 5), ("b", "z", 1)])
+    lone.increment("a", "y")
+    lone.configure(feedback="implicit")
+    lone.recompute()
+    work_off(server.url)
+    lone.configure(feedback=None)
+    assert not z_is_liked()

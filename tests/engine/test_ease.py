@@ -140,7 +140,7 @@ def test_explanations_histories_and_saved_copies_agree(tmp_path):
 def test_a_new_rating_counts_before_the_next_fit():
     model = Recommender(clusters(), recommend={"method": "ease"})
     model.recommend("u0")
-    model.rate("new", "2-3")
+    model.rate("new", "2-3", 1)
     assert {entry.id[0] for entry in personal(model.recommend("new"))} == {"2"}
 
 

@@ -48,7 +48,7 @@ def test_the_order_of_rows_changes_nothing(build):
 def test_equal_scores_are_ordered_by_id_also_for_new_ids(build):
     model = build([(user, "x") for user in ("m", "2", "z")])
     for user in ("n", "10", "a"):
-        model.rate(user, "x")
+        model.rate(user, "x", 1)
     assert model.similar_users("m", 4).ids == ["10", "2", "a", "n"]
 
 
@@ -125,6 +125,7 @@ def test_a_table_converts_to_a_data_frame():
         (lambda m: m.recommend_many(np.array("Bob")), "expected a list"),
         (lambda m: m.recommend_many(pd.DataFrame({"user": ["Bob"]})), "not a table"),
         (lambda m: m.recommend_for(pd.Series({"Batman": 5})), "a dict of ratings"),
+        (lambda m: m.replace_all([]), "no ratings to replace"),
         (lambda m: m.rate_many([{"Bob", "Up"}]), "expected .user, item."),
         (lambda m: Recommender(memory_bytes="1GB"), "memory budget"),
         (lambda m: m.recommend_many(["Bob"] * 2000, 10_000), "entries at most"),

@@ -19,6 +19,8 @@ def test_a_loaded_model_answers_like_the_saved_one(tmp_path, method):
     assert (loaded.settings, loaded.items(["i3"])) == (model.settings, model.items(["i3"]))
     assert loaded.recommend("u99", 50) == model.recommend("u99", 50)
     assert loaded.recommend("u1").version == 3
+    changed = Recommender.load(tmp_path / "model.gpucf", settings={"predict.k": 2}).settings
+    assert (changed.predict.k, changed.recommend.k) == (2, 9)
 
 
 def test_other_files_are_refused(tmp_path):

@@ -114,7 +114,7 @@ def test_ids_titles_and_namespaces_stay_text(page, api, client):
 def test_it_asks_for_the_token(page, guarded, idle_server):
     with Client(idle_server.url, "second") as client:
         client.rate_many([("u", "i")])
-        client.in_namespace("latest").rate("u", "i")
+        client.in_namespace("latest").rate("u", "i", 1)
     page.open(guarded.url)
     page.one("#token").send_keys("wrong\n")
     page.shows("#sign-in", "That token is wrong")

@@ -7,7 +7,8 @@ from gpucf.vocabulary import Writes
 
 READER = {"Authorization": "Bearer read-secret"}
 WRITER = {"Authorization": "bearer write-secret"}
-ROW = {"user": "u", "item": "i"}
+PAIR = {"user": "u", "item": "i"}
+ROW = PAIR | {"rating": 1}
 
 
 @pytest.fixture
@@ -103,8 +104,8 @@ def test_each_route_needs_the_right_token(locked, guarded):
 def test_with_no_worker_writes_and_submissions_succeed_and_queries_say_why_not(locked):
     named = {"Host": "recommendations.example.com"}
     assert locked.post("/v1/idle/rate", json=ROW, headers=WRITER | named).status_code == 200
-    url = locked.post("/v1/idle/submit/predict", json=ROW, headers=READER).json()["url"]
+    url = locked.post("/v1/idle/submit/predict", json=PAIR, headers=READER).json()["url"]
     assert locked.get(f"{url}&wait=0.01", headers=READER).json()["status"] == "queued"
-    response = locked.get("/v1/idle/predict", params=ROW, headers=READER)
+    response = locked.get("/v1/idle/predict", params=PAIR, headers=READER)
     assert (response.status_code, response.json()["error"]) == (504, "ResultTimeout")
     assert "no worker" in response.json()["message"]

@@ -46,7 +46,7 @@ def test_metrics_of_the_server_the_service_and_the_workers(web, api, client, fil
 
 
 def test_while_redis_is_down_and_once_it_is_back(server, lone):
-    lone.rate("u", "i")
+    lone.rate("u", "i", 1)
     with serving(server.url) as api:
         samples = scrape(api)
         assert values(samples, "gpucf_lag_writes") == [1]

@@ -83,7 +83,7 @@ def test_any_id_comes_back_verbatim(web):
 @pytest.mark.parametrize("suffix", ["/cached", " é%2F?"])
 def test_any_namespace_works(api, client, suffix):
     name = client.namespace + suffix
-    row = {"user": "u", "item": "i"}
+    row = {"user": "u", "item": "i", "rating": 1}
     receipt = httpx.post(f"{api.url}/v1/{quote(name, safe='')}/rate", json=row).json()
     assert client.in_namespace(name).user_ratings("u").ids == ["i"]
     assert httpx.get(api.url + receipt["job"]["url"]).json()["id"] == receipt["job"]["id"]

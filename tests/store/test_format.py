@@ -70,7 +70,7 @@ def test_every_entry_point_refuses_a_newer_format(server, lone):
     before = {key: server.redis.dump(key) for key in server.redis.keys("gpucf:ns:*")}
     work_off(server.url)
     for call in [
-        lambda: lone.rate("a", "x"),
+        lambda: lone.rate("a", "x", 1),
         lambda: lone.replace_all(EXAMPLE),
         lambda: lone.configure(feedback="implicit"),
         lambda: lone.recommend("Bob"),

@@ -6,7 +6,7 @@ from tests.services import wait_until, work_off
 def test_with_no_worker_it_is_unhealthy_and_counts_what_waits(server, lone):
     lone.rate_many(EXAMPLE)
     lone.rate("Bob", "Up", 3)
-    lone.in_namespace("other").rate("a", "x")
+    lone.in_namespace("other").rate("a", "x", 1)
     lone.recompute()
     status = lone.status()
     assert (status.version, status.lag, status.namespaces) == (2, 2, ["other", "default"])

@@ -7,7 +7,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from gpucf import Client, InvalidInput, Overloaded, UnsafeServer
+from gpucf import Client, InvalidInput, Overloaded, UnknownNamespace, UnsafeServer
 from gpucf.kernels.choose import choose_backend
 from gpucf.ratings import Ratings
 from gpucf.store import log, payloads
@@ -148,7 +148,7 @@ def test_a_load_that_does_not_fit_leaves_redis_usable(server, lone):
 
 def test_a_server_that_may_evict_ratings_is_refused(server, lone):
     server.redis.config_set("maxmemory-policy", "allkeys-lru")
-    for call in (lambda: lone.rate("a", "x"), lambda: work_off(server.url)):
+    for call in (lambda: lone.rate("a", "x", 1), lambda: work_off(server.url)):
         with pytest.raises(UnsafeServer, match="set maxmemory-policy to noeviction"):
             call()
     assert not server.redis.keys()
@@ -157,15 +157,18 @@ def test_a_server_that_may_evict_ratings_is_refused(server, lone):
 def test_a_server_without_the_commands_of_redis_6_2_is_refused():
     with closing(Server("--rename-command", "ZMSCORE", "")) as old, Client(old.url) as client:
         with pytest.raises(UnsafeServer, match="too old"):
-            client.rate("a", "x")
+            client.rate("a", "x", 1)
         assert not old.redis.keys()
 
 
-def test_a_namespace_over_the_budget_is_not_preloaded(server, lone):
+@pytest.mark.parametrize(("budget_bytes", "held"), [(1 << 20, {"default": 1}), (len(ROWS), {})])
+def test_only_a_real_namespace_within_the_budget_is_preloaded(server, lone, budget_bytes, held):
     lone.rate_many(ROWS)
-    link = Link(server.url)
-    assert link.run(log.latest_namespace(1 << 20)).name == "default"
-    assert link.run(log.latest_namespace(len(ROWS))) is None
+    replicas = Replicas(Link(server.url), choose_backend(), budget_bytes)
+    replicas.tend()
+    with pytest.raises(UnknownNamespace):
+        replicas.current(Namespace("mistyped"))
+    assert replicas.versions() == held
 
 
 def test_a_query_or_an_answer_too_large_for_redis_is_refused(server, lone, monkeypatch):

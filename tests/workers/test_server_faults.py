@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from gpucf import Client, JobFailed, ServerUnreachable, UnknownNamespace
-from gpucf.store import blobs, log
+from gpucf.store import blobs, catalogue, log
 from tests.faults import EveryRoundTripOnce, Proxy, step_of
 from tests.oracle import Oracle
 from tests.services import DURABLE, Server, wait_until, work_off
@@ -26,7 +26,7 @@ def server(request):
 def small_uploads(monkeypatch):
     monkeypatch.setattr(blobs, "LARGEST_INLINE_BYTES", 500)
     monkeypatch.setattr(blobs, "_CHUNK_BYTES", 1000)
-    monkeypatch.setattr(log, "_ITEMS_PER_CALL", 2)
+    monkeypatch.setattr(catalogue, "ITEMS_PER_CALL", 2)
 
 
 def write_every_kind(client):
@@ -170,7 +170,7 @@ def test_a_server_that_is_read_only_for_a_while_is_waited_out(server, lone):
         assert_answers(query, ROWS)
         server.redis.replicaof(*silent_primary.getsockname())
         with pytest.raises(ServerUnreachable, match=r"cannot serve now: .*read only"):
-            Client(server.url, retry=0).rate("a", "x")
+            Client(server.url, retry=0).rate("a", "x", 1)
 
 
 def test_a_worker_notices_a_flush(server, lone, fork):

@@ -98,7 +98,11 @@ class Answering:
         query = ListQuery.model_construct(kind=kind, ids=tuple(ids), n=size)
         lists = dict(zip(ids, answer_lists(self._model, query, hide=False), strict=True))
         # Anyone can ask about any id, so only lists of known ones take room.
-        packed = {id_: cache.pack(lists[id_], size) for id_ in self._known(kind, ids)}
+        kept = self._model.settings.cache.size
+        packed = {
+            id_: cache.pack(lists[id_] if size == kept else lists[id_].page(0, kept), kept)
+            for id_ in self._known(kind, ids)
+        }
         with suppress(Overloaded):  # a full Redis still gets the answer
             replica = self._replica
             self._link.run(cache.store(replica.namespace, kind, replica.position, packed))

@@ -8,7 +8,7 @@ from gpucf.errors import JobFailed
 from gpucf.kernels.backend import Backend
 from gpucf.ratings import Ratings
 from gpucf.settings import Settings
-from gpucf.store import blobs, log
+from gpucf.store import blobs, catalogue, log
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.log import Page, Position
@@ -66,7 +66,7 @@ class Replica:
         if not page.entries:
             return True
         if self.position == Position():
-            self.model.apply(self._link.run(log.read_catalogue(self.namespace)))
+            self.model.apply(self._link.run(catalogue.read_all(self.namespace)))
         writes = []
         for position, body in page.entries:
             write = Write.unpack(body) if isinstance(body, bytes) else self._download(body)
@@ -81,8 +81,8 @@ class Replica:
     def _restart(self, page: Page) -> None:
         self._clear()  # first, so that two copies are never held
         if page.snapshot is not None and (whole := self._download(page.snapshot[1])):
-            catalogue = self._link.run(log.read_catalogue(self.namespace))
-            writes = [replace(whole, kind="replace"), *catalogue]
+            described = self._link.run(catalogue.read_all(self.namespace))
+            writes = [replace(whole, kind="replace"), *described]
             self._advance(page.snapshot[0], page.settings, writes)
 
     def _advance(self, position: Position, settings: Settings, writes: list[Write]) -> None:

@@ -2,7 +2,7 @@
 
 import time
 
-from gpucf.errors import GpucfError, ServerUnreachable
+from gpucf.errors import GpucfError, ServerUnreachable, UnknownNamespace
 from gpucf.kernels.backend import Backend
 from gpucf.settings import Settings
 from gpucf.store import log
@@ -34,7 +34,11 @@ class Replicas:
     def current(self, namespace: Namespace) -> Replica:
         """The namespace with every write acknowledged so far."""
         replica = self._used(namespace)
-        replica.catch_up()
+        try:
+            replica.catch_up()
+        except UnknownNamespace:
+            del self._held[namespace]  # mistyped names must not push real ones out
+            raise
         self._evict()
         return replica
 
