@@ -2,7 +2,7 @@
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test
+.PHONY: demo test bench gpu
 
 # `make demo FILE=ratings.csv` uses your ratings in place of generated ones.
 demo:
@@ -16,3 +16,16 @@ test:
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 	.venv/bin/pytest
+
+# `make bench ARGS="--suites bulk --shapes movies-1m"` runs a part.
+bench:
+	@scripts/set-up.sh dev,bench
+	.venv/bin/python -m benchmarks $(ARGS)
+
+# Test and time the GPU path. The tests use CUDA wherever there is a device.
+gpu:
+	@scripts/set-up.sh dev,bench
+	.venv/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
+	.venv/bin/pytest tests/kernels tests/engine tests/client
+	.venv/bin/python -m benchmarks --device cuda $(ARGS)
+	.venv/bin/python -m benchmarks --device cuda --memory-gb 4 --suites bulk --shapes movies-25m --output benchmark-results/4gb

@@ -58,7 +58,7 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
 def main() -> None:
     options, rows, setting = parse(), [], environment()
     warnings.simplefilter("ignore")  # the peers'
-    options.output.mkdir(exist_ok=True)
+    options.output.mkdir(parents=True, exist_ok=True)
     Recommender(matrix("movies-100k"), options.device)._model.backend.warm_up()
     for suite in options.suites:
         for row in rows_of(suite, options):
