@@ -130,14 +130,14 @@ def _race(
         rows = np.argsort(np.diff(left.indptr), kind="stable")  # rows of every length
         rows = np.sort(rows[int(0.5 / share) :: int(1 / share)])
         left = left[rows]
-        scale *= work / np.diff(right.indptr)[left.indices].sum(dtype=np.int64)
+        scale *= float(work / np.diff(right.indptr)[left.indices].sum(dtype=np.int64))
     seconds, top = {}, None
     for peer in peers.available(device, right, symmetric):
         fixed_s = min(timed(lambda peer=peer: peer(left[:1], right, k))[0] for _ in range(2))
         taken_s, result = best_time(lambda peer=peer: peer(left, right, k))
         seconds[peer.__name__] = fixed_s + (taken_s - fixed_s) * scale
         top = result if top is None else top
-    return PeerTime(seconds, scale > 1, top, rows)
+    return PeerTime(seconds, bool(scale > 1), top, rows)
 
 
 def _by(side: str, ratings: csr_matrix) -> csr_matrix:

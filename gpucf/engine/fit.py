@@ -40,6 +40,7 @@ class Fit:
         self.rating_count = len(matrix)
         self.backend = matrix.backend
         self._ids = matrix.ids
+        self._source, self._edits = matrix, matrix.edits
         self._by_user = matrix.frozen()
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
 
@@ -96,6 +97,8 @@ class Fit:
 
     def matrix(self) -> Matrix:
         """The ratings that were fitted, in today's shape. Not for writing to."""
+        if self._source.edits == self._edits:
+            return self._source
         users, items = self._ids["user"], self._ids["item"]
         by_user = resized(self._by_user, users.capacity, items.capacity)
         return Matrix(self.backend, users, items, by_user)

@@ -41,10 +41,11 @@ def item_neighbours(fit: Fit) -> TopK:
 
 def table_of(fit: Fit, nearest: TopK) -> Sparse:
     settings, size = fit.settings.recommend, len(nearest.columns)
-    listed = nearest.columns >= 0
-    rows = torch.arange(size, dtype=torch.int32, device=listed.device)[:, None].expand_as(listed)
-    weights = nearest.scores[listed] ** (1 if settings.method == "ease" else settings.power)
-    return fit.backend.from_entries(rows[listed], nearest.columns[listed], weights, size, size)
+    listed = (nearest.columns.flatten() >= 0).nonzero().flatten()
+    columns, scores = (part.flatten().index_select(0, listed) for part in nearest)
+    rows = (listed // nearest.columns.shape[1]).int()
+    weights = scores ** (1 if settings.method == "ease" else settings.power)
+    return fit.backend.from_entries(rows, columns, weights, size, size)
 
 
 def adopt_table(backend: Backend, items: Ids, table: Ratings) -> Sparse:

@@ -31,6 +31,7 @@ class Matrix:
     def __init__(self, backend: Backend, users: Ids, items: Ids, by_user: Sparse) -> None:
         """`by_user` has no gaps."""
         self.backend = backend
+        self.edits = 0
         self.ids: dict[Side, Ids] = {"user": users, "item": items}
         self._rows: dict[Side, Rows] = {
             "user": Rows(by_user),
@@ -142,6 +143,7 @@ class Matrix:
                 self._fold(side)
         by_user = self._rows["user"].changed(self.backend, users, items, values)
         by_item = self._rows["item"].changed(self.backend, items, users, values)
+        self.edits += 1
         self._rows["user"].put(*by_user)
         self._rows["item"].put(*by_item)
         return {"user": by_user[0], "item": by_item[0]}

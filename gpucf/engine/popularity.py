@@ -1,5 +1,6 @@
 """Fill short recommendation lists with well-liked popular items."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import torch
@@ -7,113 +8,105 @@ from torch import Tensor
 
 from gpucf.engine.lists import Lists, among_live, at_most
 from gpucf.engine.model import Model
+from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Product, Selection, Sparse
 
-_BYTES_PER_TERM = 128  # the tensors that follow one term of a score, or one candidate of a row
-_LARGEST_TILE = 1 << 21  # terms; larger tiles only leave the cache
+_BYTES_PER_CANDIDATE = 32  # of one row
+_LARGEST_TILE = 1 << 21  # candidates; larger tiles only leave the cache
+_VETO = -1e9  # one like outweighs any number of dislikes
 
 
 def top_up(model: Model, lists: Lists, scores: Product, selection: Selection) -> None:
     """Append to each short row the most popular items that it may hold, with score 0."""
     short = (lists.personal < selection.k).nonzero().flatten()
-    if not len(short):
-        return
-    budget = min(model.backend.memory_bytes // _BYTES_PER_TERM, _LARGEST_TILE)
-    # A row's terms bound both the work of finding its dislikes and how many there can be.
-    costs = torch.full_like(short, selection.k)
-    if selection.excluded is not None:
-        costs += selection.excluded.take(short).counts()
-    likings = None if model.fit.neutral is None else _likings(model, scores)
-    terms = torch.zeros_like(short) if likings is None else _term_counts(model, likings, short)
-    popular = _most_popular(model, int((costs + terms).max()), selection)
-    if likings is not None and _is_cheaper_by_item(model, popular, terms):
-        likings = replace(likings, right=_likings_of(model, popular))
-        terms = _term_counts(model, likings, short)
-    costs, cheapest_first = (costs + terms).sort()
-    tile_numbers = costs.cumsum(0) // max(budget, 1)
-    for rows in short[cheapest_first].split(tile_numbers.unique(return_counts=True)[1].tolist()):
-        barred = [] if likings is None else [_only_disliked(model, likings, rows)]
-        if selection.excluded is not None:
-            barred.append(selection.excluded.take(rows).entries()[:2])
-        _fill(lists, rows, popular, barred, len(selection.tie_order))
+    if len(short) and selection.excluded is not None:  # on a small catalogue, often none is left
+        unseen = model.matrix.live("item").sum() - selection.excluded.take(short).counts()
+        short = short[lists.personal[short] < unseen]
+    count = selection.k + 32  # enough for most rows; the others get more in a further round
+    while len(short):
+        popular = _most_popular(model, count, selection)
+        if not len(popular):
+            return
+        ranks = popular.new_full((len(selection.tie_order) + 1,), len(popular))
+        ranks[popular] = torch.arange(len(popular), device=popular.device)
+        budget = min(model.backend.memory_bytes // _BYTES_PER_CANDIDATE, _LARGEST_TILE)
+        for rows in short.split(max(budget // len(popular), 1)):
+            free = _unused(lists.columns[rows], rows, ranks, len(popular), selection.excluded)
+            has_room = free.any(1)
+            rows, free = rows[has_room], free[has_room]
+            if len(rows) and model.fit.neutral is not None:
+                among = Selection(
+                    len(popular), selection.tie_order, allowed=ranks[:-1] < len(popular)
+                )
+                free.scatter_(1, ranks[_only_disliked(model, scores, rows, among)], False)
+            lists.columns[rows] = _appended(lists.columns[rows], popular, free)
+        if len(popular) < count:
+            return
+        short, count = short[lists.columns[short, -1] < 0], 4 * count
 
 
-def _most_popular(model: Model, count: int, selection: Selection) -> Tensor:
-    """Up to `count` items by falling total liking, without those that were only ever disliked."""
-    totals = model.vectors.popularity()
-    allowed = among_live(model, "item", selection.allowed) & ~model.vectors.shunned()
-    # One row of totals times -1, ranked from the least, keeps totals of any sign in id order.
+def _highest(
+    backend: Backend, totals: Tensor, count: int, order: Tensor, allowed: Tensor
+) -> Tensor:
+    """The positions of the `count` highest totals, of any sign. Equal ones go by `order`."""
     first = totals.new_zeros(1, dtype=torch.int64)
     columns = torch.arange(len(totals), dtype=torch.int32, device=totals.device)
     minus_one = Sparse(first, first + 1, first.int(), first.float() - 1, 1)
-    product = Product(
-        minus_one, Sparse(first, first + len(totals), columns, totals.float(), len(totals))
-    )
-    wanted = replace(
-        selection, k=at_most(count, len(totals)), least=True, allowed=allowed, excluded=None
-    )
-    items = model.backend.top_k(product, first, wanted).columns[0]
-    return items[items >= 0].long()
+    row = Sparse(first, first + len(totals), columns, totals.float(), len(totals))
+    wanted = Selection(at_most(count, len(totals)), order, least=True, allowed=allowed)
+    found = backend.top_k(Product(minus_one, row), first, wanted).columns[0]
+    return found[found >= 0].long()
 
 
-def _likings(model: Model, scores: Product) -> Product:
-    """The scores' terms with their ratings read as likings, whatever `recommend.weight` is."""
+def _most_popular(model: Model, count: int, selection: Selection) -> Tensor:
+    allowed = among_live(model, "item", selection.allowed) & ~model.vectors.shunned()
+    return _highest(model.backend, model.vectors.popularity(), count, selection.tie_order, allowed)
+
+
+def _unused(listed: Tensor, rows: Tensor, ranks: Tensor, count: int, seen: Sparse | None) -> Tensor:
+    """[rows, count + 1]: the candidates that a row neither lists nor has seen.
+
+    The last column is False. It stands for all other items, and for column -1.
+    """
+    free = torch.ones(len(rows), count + 1, dtype=torch.bool, device=rows.device)
+    free[:, count] = False
+    free.scatter_(1, ranks[listed], False)
+    if seen is not None:
+        owners, places = seen.take(rows).locate()
+        free[owners, ranks[seen.columns[places]]] = False
+    return free
+
+
+def _only_disliked(model: Model, scores: Product, rows: Tensor, among: Selection) -> Tensor:
+    """Per row, the items that have a dislike behind their score and no like, then -1s."""
+
+    def votes(likings: Tensor) -> Tensor:
+        return (likings < 0) + _VETO * (likings > 0)
+
+    left, every_row = scores.left.take(rows), torch.arange(len(rows), device=rows.device)
+    used = torch.zeros(left.width, dtype=torch.bool, device=rows.device)
+    used[left.columns[left.locate()[1]]] = True
     if model.settings.recommend.method == "user":
-        return replace(scores, right=model.vectors.rows("user", "liking"))
-    return replace(scores, left=model.vectors.read(scores.left, "liking"))
+        right = _recoded(model.vectors.rows("user", "liking"), used, votes)
+        left = replace(left, binary=True)
+    else:
+        right = _recoded(scores.right, used, lambda weights: weights > 0)
+        left = _recoded(model.vectors.read(left, "liking"), every_row >= 0, votes)
+    return model.backend.top_k(Product(left, right), every_row, among).columns
 
 
-def _is_cheaper_by_item(model: Model, candidates: Tensor, terms: Tensor) -> bool:
-    """A narrow filter leaves every row short, with few items to choose from."""
-    by_item = model.matrix.rows("item")
-    ratings = by_item.take(candidates).counts().sum() + by_item.width
-    return model.settings.recommend.method == "user" and bool(ratings < terms.sum())
+def _recoded(matrix: Sparse, kept: Tensor, recode: Callable[[Tensor], Tensor]) -> Sparse:
+    """The rows in the mask with new values, and the others empty."""
+    counts = matrix.counts() * kept
+    _, columns, values = matrix.take(kept.nonzero().flatten()).entries()
+    ends = counts.cumsum(0)
+    return Sparse(ends - counts, ends, columns.int(), recode(values).float(), matrix.width)
 
 
-def _likings_of(model: Model, items: Tensor) -> Sparse:
-    """[users, all items], with the ratings of just these."""
-    items, by_item = items.sort().values, model.matrix.rows("item")
-    narrow = model.backend.transposed(by_item.take(items))
-    whole = replace(narrow, columns=items.int()[narrow.columns], width=by_item.height)
-    return model.vectors.read(whole, "liking")
-
-
-def _term_counts(model: Model, scores: Product, rows: Tensor) -> Tensor:
-    pattern = replace(scores.left.take(rows), binary=True, offset=0.0)
-    return model.backend.row_sums(pattern, scores.right.counts().double())[0].long()
-
-
-def _only_disliked(model: Model, scores: Product, rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The (index in `rows`, item) pairs that have a dislike behind them and no like."""
-    left, right = scores.left.take(rows), scores.right
-    by_neighbours = model.settings.recommend.method == "user"
-    owners, inner, left_values = left.entries()
-    entries, items, right_values = right.take(inner).entries()
-    likings = right_values if by_neighbours else left_values[entries] * (right_values > 0)
-    keys = owners[entries] * right.width + items
-    disliked = keys[likings < 0].unique()
-    disliked = disliked[~torch.isin(disliked, keys[likings > 0])]
-    return disliked // max(right.width, 1), disliked % max(right.width, 1)
-
-
-def _fill(
-    lists: Lists, rows: Tensor, popular: Tensor, barred: list[tuple[Tensor, Tensor]], width: int
-) -> None:
-    columns = lists.columns[rows]
+def _appended(columns: Tensor, popular: Tensor, free: Tensor) -> Tensor:
     k = columns.shape[1]
-    most_barred = sum(int(owners.bincount(minlength=1).max()) for owners, _ in barred)
-    popular = popular[: k + most_barred]
-    elsewhere = len(popular)  # the rank of every other item, and of column -1
-    ranks = popular.new_full((width + 1,), elsewhere)
-    ranks[popular] = torch.arange(len(popular), device=popular.device)
-
-    free = torch.ones(len(rows), elsewhere + 1, dtype=torch.bool, device=popular.device)
-    free.scatter_(1, ranks[columns], False)
-    for owners, items in barred:
-        free[owners, ranks[items]] = False
-    free[:, elsewhere] = False
-    slots = free.cumsum(1, dtype=torch.int32) + (lists.personal[rows, None] - 1)
+    slots = free.cumsum(1) + ((columns >= 0).sum(1, keepdim=True) - 1)
     slots.masked_fill_(~free, k).clamp_(max=k)
     filled = torch.nn.functional.pad(columns, (0, 1))  # the extra slot takes what is not wanted
     candidates = torch.nn.functional.pad(popular.int(), (0, 1))
-    lists.columns[rows] = filled.scatter_(1, slots.long(), candidates.expand_as(slots))[:, :k]
+    return filled.scatter_(1, slots, candidates.expand_as(slots))[:, :k]

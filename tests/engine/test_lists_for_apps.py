@@ -63,6 +63,17 @@ def test_filters_apply_before_the_list_is_cut(build):
     assert model.items(["i2", "x"]) == [Item("i2", "Title 2", ("even",)), Item("x")]
 
 
+@pytest.mark.parametrize("method", ["user", "item"])
+def test_the_top_up_looks_past_any_number_of_disliked_hits(method):
+    hits = [f"hit{n}" for n in range(200)]
+    fans = [(f"fan{n}", item, 5) for n in range(3) for item in hits]
+    twin = [("twin", "a", 5), *(("twin", item, 1) for item in hits)]
+    mine = [("me", "a", 5)] if method == "user" else [("me", "hit0", 1)]
+    plain = {"method": method, "centre": "binary"}
+    model = Recommender([*fans, *twin, *mine, ("other", "niche", 4)], recommend=plain)
+    assert model.recommend("me", 2) == [("niche", 0, True)]
+
+
 def test_a_narrow_filter_still_leaves_out_what_neighbours_only_disliked():
     model, users = Recommender(ROWS), sorted({user for user, _, _ in ROWS})
     only = ["i1", "i2", "i3"]
