@@ -80,7 +80,8 @@ class Checked(BaseModel):
 
 def describe(error: ValidationError) -> str:
     """The first problem, on one line. A misspelt key says more than the one it left missing."""
-    problem = min(error.errors(include_url=False), key=lambda found: found["type"] == "missing")
+    problems = error.errors(include_url=False)
+    problem = min(problems, key=lambda found: found["type"] != "extra_forbidden")
     place = ".".join(map(str, problem["loc"]))
     if problem["type"] == "extra_forbidden":
         return f"unknown key {place!r}"
