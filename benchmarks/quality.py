@@ -12,8 +12,8 @@ from pathlib import Path
 from statistics import geometric_mean
 
 from gpucf import evaluate, tune
+from gpucf.data.interactions import Interactions
 from gpucf.files import as_ratings
-from gpucf.ratings import Ratings
 
 FILES = {
     "MovieLens": "ml-latest-small-2016/ratings.csv",
@@ -24,12 +24,12 @@ FILES = {
 BEST_PEER = {"MovieLens": 0.226, "MovieTweetings": 0.131, "Last.fm": 0.214, "Gowalla": 0.074}
 
 
-def load(folder: Path, name: str) -> tuple[Ratings, Ratings | None]:
+def load(folder: Path, name: str) -> tuple[Interactions, Interactions | None]:
     """The ratings, and the test ratings where the set comes with its own."""
     if name in FILES:
         return as_ratings(folder / FILES[name]), None
 
-    def check_ins(*files: str) -> Ratings:
+    def check_ins(*files: str) -> Interactions:
         lines = (line for file in files for line in (folder / file).read_text().splitlines())
         return as_ratings(
             [(user, item) for user, *items in map(str.split, lines) for item in items]
@@ -38,7 +38,9 @@ def load(folder: Path, name: str) -> tuple[Ratings, Ratings | None]:
     return check_ins("gowalla/train.txt", "gowalla/valid.txt"), check_ins("gowalla/test.txt")
 
 
-def measure(train: Ratings, test: Ratings | None, seed: int, budget_s: float) -> dict[tuple, float]:
+def measure(
+    train: Interactions, test: Interactions | None, seed: int, budget_s: float
+) -> dict[tuple, float]:
     """Per (metric, row of its table), the figure."""
     found = {
         method: evaluate(train, test, seed=seed, recommend={"method": method})

@@ -3,6 +3,7 @@
 MAX_ID_LENGTH = 512
 MAX_TITLE_LENGTH = 2_000
 MAX_TAGS = 200
+MAX_EVENT_NAMES = 1_000  # in one write, or in the setting `events`
 MAX_N = 10_000
 MAX_K = 10_000
 MAX_BATCH = 1_000_000  # ids, pairs or filter entries in one query

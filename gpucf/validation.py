@@ -5,13 +5,14 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from numbers import Integral
 from typing import Annotated, Any, Self
+from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from gpucf.errors import InvalidInput
 from gpucf.limits import MAX_ID_LENGTH
 
-Id = str | int
+Id = str | int | UUID
 
 # Packed lists join ids with this character, so no id may hold it.
 SEPARATOR = "\0"
@@ -19,7 +20,7 @@ SEPARATOR = "\0"
 
 def as_id(value: object, what: str = "id") -> str:
     """The id as text. The integer 7 and "7" are one id."""
-    if not isinstance(value, str):
+    if not isinstance(value, str | UUID):
         if not isinstance(value, Integral) or isinstance(value, bool):
             raise InvalidInput(f"{what} must be text or an integer, not {reprlib.repr(value)}")
         if abs(int(value)).bit_length() > 4 * MAX_ID_LENGTH:  # str() refuses huge integers

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from gpucf.data.interactions import Interactions
 from gpucf.errors import InvalidInput, UnsupportedFormat
-from gpucf.ratings import Ratings
 from gpucf.results import Item
 from gpucf.settings import Scale
 from gpucf.validation import SEPARATOR
@@ -37,12 +37,12 @@ class Write:
     """One atomic change. Each kind fills only the fields that it needs."""
 
     kind: WriteKind
-    ratings: Ratings | None = None
+    ratings: Interactions | None = None
     ids: tuple[str, ...] = ()
     items: tuple[Item, ...] = ()
     # For "refit" and "replace": an item table that was already learned, as (item, item, weight)
     # rows, and the `recommend` settings that it holds for.
-    table: Ratings | None = None
+    table: Interactions | None = None
     settings: dict[str, Any] = field(default_factory=dict)
     counted: int = 0  # for "replace": see Model._counted
 
@@ -95,7 +95,7 @@ def _code_type(id_count: int) -> str:
     return "<u2" if id_count <= 1 << 16 else "<i4"
 
 
-def _pack_ratings(ratings: Ratings) -> list[Buffer]:
+def _pack_ratings(ratings: Interactions) -> list[Buffer]:
     arrays = (
         np.ascontiguousarray(ratings.user_codes, _code_type(len(ratings.users))),
         np.ascontiguousarray(ratings.item_codes, _code_type(len(ratings.items))),
@@ -105,9 +105,9 @@ def _pack_ratings(ratings: Ratings) -> list[Buffer]:
     return [*ids, *(array.view(np.uint8).data for array in arrays)]
 
 
-def _unpack_ratings(*columns: memoryview) -> Ratings:
+def _unpack_ratings(*columns: memoryview) -> Interactions:
     users, items = (str(ids, "utf-8").split(SEPARATOR) if ids else [] for ids in columns[:2])
     user_codes = np.frombuffer(columns[2], _code_type(len(users))).astype(np.int32)
     item_codes = np.frombuffer(columns[3], _code_type(len(items))).astype(np.int32)
     values = np.frombuffer(columns[4], "<f4").astype(np.float32)
-    return Ratings(users, items, user_codes, item_codes, values)
+    return Interactions(users, items, user_codes, item_codes, values)

@@ -19,7 +19,7 @@ from gpucf.cli.upkeep import wait_for_recompute
 
 if TYPE_CHECKING:
     from gpucf.client import Client
-    from gpucf.ratings import Ratings
+    from gpucf.data.interactions import Interactions
     from gpucf.results import Ranking
 
 T = TypeVar("T")
@@ -67,11 +67,11 @@ def demo(
     say("", "Next: `gpucf up`, and beside it `gpucf load FILE` and `gpucf recommend USER`.")
 
 
-def generated_ratings() -> "Ratings":
+def generated_ratings() -> "Interactions":
     """Each user mostly sees, and likes, the films of one genre. A few films are hits."""
     import numpy as np
 
-    from gpucf.ratings import Ratings
+    from gpucf.data.interactions import Interactions
 
     random, genres = np.random.default_rng(0), len(_GENRES)
     users = np.repeat(np.arange(_USERS, dtype=np.int32), _RATINGS_PER_USER)
@@ -81,7 +81,7 @@ def generated_ratings() -> "Ratings":
     is_loyal = random.random(len(users)) < 0.5
     genre = np.where(is_loyal, users % genres, random.integers(genres, size=len(users)))
     stars = random.normal(np.where(genre == users % genres, 4.2, 2.2), 0.8).round().clip(1, 5)
-    return Ratings(
+    return Interactions(
         [f"{_GENRES[user % genres]}-fan-{user // genres + 1}" for user in range(_USERS)],
         [f"{_GENRES[item % genres]}-{item // genres + 1}" for item in range(_ITEMS)],
         users,
@@ -112,7 +112,7 @@ def _small_example(client: "Client") -> None:
     say(f"Recommended for Dan: {client.recommend('Dan')[0].id}")
 
 
-def _large_example(client: "Client", ratings: "Ratings", origin: str) -> None:
+def _large_example(client: "Client", ratings: "Interactions", origin: str) -> None:
     timings: list[list[str]] = []
 
     def timed(step: str, work: Callable[[], T]) -> T:

@@ -15,7 +15,7 @@ from gpucf.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpucf.client import Client
-    from gpucf.ratings import Ratings
+    from gpucf.data.interactions import Interactions
     from gpucf.settings import Scale
 
 _LISTS = {
@@ -74,7 +74,11 @@ def load(
 
 
 def _store(
-    client: "Client", ratings: "Ratings", replace: bool, old: "Scale | None", new: "Scale | None"
+    client: "Client",
+    ratings: "Interactions",
+    replace: bool,
+    old: "Scale | None",
+    new: "Scale | None",
 ) -> int:
     """Settings change after the ratings are in, except a stored scale that would refuse them."""
     write = client.replace_all if replace else client.rate_many

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine import ease
 from gpucf.engine.fit import Fit
 from gpucf.engine.ids import Ids
@@ -14,7 +15,6 @@ from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
 from gpucf.kernels.transfer import to_device
-from gpucf.ratings import Ratings
 
 _ALWAYS_SOLVED = 2000  # items; beyond these, one with a single rater is not worth its cubic cost
 _CALIBRATION_ITEMS = 500
@@ -48,7 +48,7 @@ def table_of(fit: Fit, nearest: TopK) -> Sparse:
     return fit.backend.from_entries(rows, columns, weights, size, size)
 
 
-def adopt_table(backend: Backend, items: Ids, table: Ratings) -> Sparse:
+def adopt_table(backend: Backend, items: Ids, table: Interactions) -> Sparse:
     """Lay out a table that was learned elsewhere. Items unknown here are left out."""
     rows = items.find(table.users).int()[to_device(table.user_codes, backend.device)]
     columns = items.find(table.items).int()[to_device(table.item_codes, backend.device)]

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine.ids import UNKNOWN, Ids
 from gpucf.engine.rows import BLANK, Rows, resized
 from gpucf.errors import InvalidInput, UnknownId
@@ -16,7 +17,6 @@ from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_device, to_host
 from gpucf.limits import MAX_RATING
 from gpucf.queries import Side
-from gpucf.ratings import Ratings
 
 OTHER: dict[Side, Side] = {"user": "item", "item": "user"}
 Touched = dict[Side, Tensor]
@@ -39,7 +39,7 @@ class Matrix:
         }
 
     @classmethod
-    def from_ratings(cls, backend: Backend, ratings: Ratings) -> Self:
+    def from_ratings(cls, backend: Backend, ratings: Interactions) -> Self:
         """Positions follow id order, so that the order of the rows cannot change any sum."""
         users, rows = _in_id_order(ratings.users, ratings.user_codes, backend.device)
         items, columns = _in_id_order(ratings.items, ratings.item_codes, backend.device)
@@ -83,10 +83,10 @@ class Matrix:
             raise UnknownId(f"unknown {side} {ids[listed.index(UNKNOWN)]!r}: it has no ratings")
         return positions
 
-    def rate(self, ratings: Ratings) -> Touched:
+    def rate(self, ratings: Interactions) -> Touched:
         return self._set(*self._add_ids(ratings), to_device(ratings.values, self.backend.device))
 
-    def increment(self, amounts: Ratings) -> Touched:
+    def increment(self, amounts: Interactions) -> Touched:
         users, items = self._add_ids(amounts)
         by_user = self.rows("user")
         distinct_users = users.unique()
@@ -97,7 +97,7 @@ class Matrix:
         totals = terms.new_zeros(len(keys)).index_add_(0, slots, terms)
         return self._set(users, items, totals[slots[: len(users)]].clamp(max=MAX_RATING).float())
 
-    def unrate(self, pairs: Ratings) -> Touched:
+    def unrate(self, pairs: Interactions) -> Touched:
         device = self.backend.device
         users = self.find("user", pairs.users)[to_device(pairs.user_codes, device)]
         items = self.find("item", pairs.items)[to_device(pairs.item_codes, device)]
@@ -117,14 +117,16 @@ class Matrix:
             self._fold("user")
         return self._rows["user"].frozen()
 
-    def labelled(self, side: Side, packed: Sparse) -> Ratings:
+    def labelled(self, side: Side, packed: Sparse) -> Interactions:
         """The entries of a [side, items] matrix without gaps, under their ids."""
         counts = to_host(packed.counts())
         rows = np.repeat(np.arange(packed.height, dtype=np.int32), counts)
         entries = (rows, to_host(packed.columns), to_host(packed.values))
-        return Ratings(self.ids[side].names, self.ids["item"].names, *entries).take(slice(None))
+        return Interactions(self.ids[side].names, self.ids["item"].names, *entries).take(
+            slice(None)
+        )
 
-    def _add_ids(self, ratings: Ratings) -> tuple[Tensor, Tensor]:
+    def _add_ids(self, ratings: Interactions) -> tuple[Tensor, Tensor]:
         device = self.backend.device
         users = self.ids["user"].add(ratings.users)[to_device(ratings.user_codes, device)]
         items = self.ids["item"].add(ratings.items)[to_device(ratings.item_codes, device)]

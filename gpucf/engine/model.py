@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine.catalogue import Catalogue
 from gpucf.engine.fit import Fit
 from gpucf.engine.item_table import adopt_table, learn_table
@@ -14,7 +15,6 @@ from gpucf.engine.rows import resized
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.operands import Sparse
 from gpucf.queries import Side
-from gpucf.ratings import Ratings
 from gpucf.settings import Settings
 from gpucf.writes import Write
 
@@ -38,7 +38,7 @@ class Model:
 
     def apply(self, writes: Iterable[Write]) -> None:
         """Apply writes that were accepted. Runs of ratings go in as one, up to the next refit."""
-        run: list[Ratings] = []
+        run: list[Interactions] = []
         for write in writes:
             if write.kind == "rate" and write.ratings is not None:
                 run.append(write.ratings)
@@ -58,7 +58,7 @@ class Model:
         else:
             self._fit_anew()
 
-    def ratings(self) -> Ratings:
+    def ratings(self) -> Interactions:
         return self.matrix.labelled("user", self.matrix.frozen())
 
     def item_table(self) -> Sparse:
@@ -92,13 +92,13 @@ class Model:
 
     def _apply_other(self, write: Write) -> None:
         match write:
-            case Write("increment", Ratings() as amounts):
+            case Write("increment", Interactions() as amounts):
                 # Growing counts soon look like stars, so what began as counts stays so.
                 if self._counted or not len(self.matrix) or self.fit.looks_implicit:
                     self._counted = len(self.matrix) + len(amounts)
                 self._changes += len(amounts)
                 self._note(self.matrix.increment(amounts))
-            case Write("unrate", Ratings() as pairs):
+            case Write("unrate", Interactions() as pairs):
                 self._changes += len(pairs)
                 self._note(self.matrix.unrate(pairs))
             case Write("delete_user" | "delete_item"):
@@ -111,7 +111,7 @@ class Model:
                 self.catalogue.set_hidden(write.ids, write.kind == "hide")
             case Write("describe"):
                 self.catalogue.describe(write.items)
-            case Write("replace", Ratings() as ratings):
+            case Write("replace", Interactions() as ratings):
                 self._counted = write.counted
                 self._replace(ratings)
             case Write("configure") if self._table_still_holds():
@@ -123,14 +123,14 @@ class Model:
         if write.table is not None and _same_table(write.settings, self.settings.chosen()):
             self._item_table = adopt_table(self.backend, self.matrix.ids["item"], write.table)
 
-    def _rate(self, run: list[Ratings]) -> None:
+    def _rate(self, run: list[Interactions]) -> None:
         if run and not len(self.matrix):
             self._replace(_joined(run))
         elif run:
             self._note(self.matrix.rate(_joined(run)))
         run.clear()
 
-    def _replace(self, ratings: Ratings) -> None:
+    def _replace(self, ratings: Interactions) -> None:
         self.matrix = Matrix.from_ratings(self.backend, ratings)
         self._fit_anew()
 
@@ -155,7 +155,7 @@ def _same_table(settings: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     return all(settings.get(key) == other.get(key) for key in ("feedback", "scale", "recommend"))
 
 
-def _joined(batches: Sequence[Ratings]) -> Ratings:
+def _joined(batches: Sequence[Interactions]) -> Interactions:
     if len(batches) == 1:
         return batches[0]
     users: dict[str, int] = {}
@@ -167,4 +167,4 @@ def _joined(batches: Sequence[Ratings]) -> Ratings:
     user_codes = np.concatenate([codes(users, b.users)[b.user_codes] for b in batches])
     item_codes = np.concatenate([codes(items, b.items)[b.item_codes] for b in batches])
     values = np.concatenate([batch.values for batch in batches])
-    return Ratings(list(users), list(items), user_codes, item_codes, values)
+    return Interactions(list(users), list(items), user_codes, item_codes, values)

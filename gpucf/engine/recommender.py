@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import torch
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine.answers import answer, answer_all
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
@@ -16,7 +17,6 @@ from gpucf.files import as_ratings
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
 from gpucf.queries import CachedKind, Query
-from gpucf.ratings import Ratings
 from gpucf.results import (
     Explanation,
     Item,
@@ -105,7 +105,7 @@ class Recommender(
         """As set, or as inferred from the ratings."""
         return self._model.fit.scale
 
-    def ratings(self) -> Ratings:
+    def ratings(self) -> Interactions:
         """A copy of the current ratings. Iterating gives (user, item, rating) rows."""
         with self._lock:
             ratings = self._model.ratings()

@@ -7,6 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine.fit import Fit
 from gpucf.engine.ids import UNKNOWN
 from gpucf.engine.matrix import Matrix
@@ -16,7 +17,6 @@ from gpucf.errors import InvalidInput
 from gpucf.evaluation.splits import Protocol
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.transfer import to_host
-from gpucf.ratings import Ratings
 from gpucf.settings import Settings
 
 RELEVANT_FROM = 0.7  # of the rating scale
@@ -40,8 +40,8 @@ class Holdout:
     def __init__(
         self,
         backend: Backend,
-        train: Ratings,
-        test: Ratings,
+        train: Interactions,
+        test: Interactions,
         settings: Settings,
         protocol: Protocol,
     ) -> None:

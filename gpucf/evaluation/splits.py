@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from gpucf.data.interactions import Interactions
 from gpucf.errors import InvalidInput
 from gpucf.files import RatingsFile, as_ratings, read_ratings
 from gpucf.files.duplicates import find_duplicates
 from gpucf.limits import MAX_N
-from gpucf.ratings import Ratings
 from gpucf.validation import Checked
 
 SplitKind = Literal["random", "user", "time"]
@@ -33,12 +33,12 @@ class Protocol(Checked):
 class Timed(NamedTuple):
     """Ratings with each pair once, and their times if they have any."""
 
-    ratings: Ratings
+    ratings: Interactions
     times: NDArray[Any] | None
 
     @classmethod
     def of(cls, source: Any, split: SplitKind = "random") -> "Timed":
-        if split == "time" and not isinstance(source, RatingsFile | Ratings | list | tuple):
+        if split == "time" and not isinstance(source, RatingsFile | Interactions | list | tuple):
             source = read_ratings(source)
         times = source.timestamps if isinstance(source, RatingsFile) else None
         whole = cls(as_ratings(source), times)

@@ -6,6 +6,7 @@ from gpucf.files.api import (
     ratings_batches,
     read_items,
     read_ratings,
+    read_source,
     write_table,
 )
 from gpucf.files.options import Format, ReadOptions
@@ -21,5 +22,6 @@ __all__ = [
     "ratings_batches",
     "read_items",
     "read_ratings",
+    "read_source",
     "write_table",
 ]

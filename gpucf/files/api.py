@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpucf.data.interactions import Interactions
+from gpucf.data.items import items_from_rows
+from gpucf.data.rows import as_rating, from_event_rows, from_rows
 from gpucf.errors import InvalidInput
-from gpucf.files.item_rows import items_from_rows
 from gpucf.files.options import Format, ReadOptions
 from gpucf.files.report import RatingsFile
-from gpucf.ratings import Ratings, as_rating
 from gpucf.results import Item
 
 if TYPE_CHECKING:
@@ -21,19 +22,20 @@ if TYPE_CHECKING:
 _DEFAULTS = ReadOptions()
 
 
-def as_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> Ratings:
-    """From Ratings, a path, a table, a SciPy sparse matrix, a 2-D array of rows, or rows."""
-    if isinstance(source, Ratings):
+def as_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> Interactions:
+    found = read_source(source, options)
+    return found.ratings if isinstance(found, RatingsFile) else found
+
+
+def read_source(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile | Interactions:
+    """Paths and tables come with a report. Rows and SciPy matrices need none."""
+    if isinstance(source, Interactions | RatingsFile):
         return source
-    if isinstance(source, RatingsFile):
-        return source.ratings
-    if isinstance(source, list | tuple):
-        return Ratings.from_rows(source)
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(source):
         return _from_sparse(source)
-    if _is_path(source) or _is_table(source):
-        return read_ratings(source, options).ratings
-    return Ratings.from_rows(source)
+    if not isinstance(source, list | tuple) and (_is_path(source) or _is_table(source)):
+        return read_ratings(source, options)
+    return from_event_rows(source) if options.keep_duplicates else from_rows(source)
 
 
 def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
@@ -83,7 +85,7 @@ def write_table(
     return write_batches(batches, os.fspath(destination), format)
 
 
-def ratings_batches(ratings: Ratings, rows: int = 500_000) -> Iterator["pa.Table"]:
+def ratings_batches(ratings: Interactions, rows: int = 500_000) -> Iterator["pa.Table"]:
     """Tables of user, item and rating; one empty table if there are no ratings."""
     import pyarrow as pa
 
@@ -125,7 +127,7 @@ def _naming(source: Any) -> Iterator[None]:
         raise InvalidInput(f"{name if name.isprintable() else repr(name)}: {error}") from None
 
 
-def _from_sparse(matrix: Any) -> Ratings:
+def _from_sparse(matrix: Any) -> Interactions:
     """Stored zeros are ratings. Entries stored twice add up, as they do everywhere in SciPy."""
     if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
         raise InvalidInput("a sparse matrix of ratings must have two dimensions and real values")
@@ -140,7 +142,7 @@ def _from_sparse(matrix: Any) -> Ratings:
     if len(values):
         as_rating(values.min())
         as_rating(values.max())
-    return Ratings(users, items, user_codes, item_codes, values.astype(np.float32))
+    return Interactions(users, items, user_codes, item_codes, values.astype(np.float32))
 
 
 def _numbered(positions: Any, size: int) -> tuple[list[str], Any]:

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.interactions import Interactions
 from gpucf.files.sheet import Rows
 from gpucf.files.times import Times
-from gpucf.ratings import Ratings
 
 
 class Duplicates(NamedTuple):
@@ -15,7 +15,7 @@ class Duplicates(NamedTuple):
     undecided: Rows  # rows with no time, of a pair whose ratings differ
 
 
-def find_duplicates(ratings: Ratings, times: Times | None) -> Duplicates:
+def find_duplicates(ratings: Interactions, times: Times | None) -> Duplicates:
     """The latest time counts, and among equal times the last row."""
     none = np.empty(0, np.intp)
     pairs = _pairs(ratings)
@@ -44,7 +44,7 @@ def find_duplicates(ratings: Ratings, times: Times | None) -> Duplicates:
     return Duplicates(latest, undecided)
 
 
-def _pairs(ratings: Ratings) -> NDArray[np.int64]:
+def _pairs(ratings: Interactions) -> NDArray[np.int64]:
     pairs = ratings.user_codes.astype(np.int64)
     pairs *= len(ratings.items)
     pairs += ratings.item_codes

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from gpucf.data.items import as_item
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import is_numeric, plain
 from gpucf.files.columns import item_columns
 from gpucf.files.ids import read_ids
-from gpucf.files.item_rows import as_item
 from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Faults, Sheet
 from gpucf.results import Item

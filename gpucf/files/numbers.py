@@ -10,11 +10,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from gpucf.data.rows import as_rating
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import Column, factorise, is_numeric, is_text, plain, to_mask, to_numpy
 from gpucf.files.sheet import Rows, Sheet
 from gpucf.limits import MAX_RATING
-from gpucf.ratings import as_rating
 
 
 def _pattern(mark: str, group: str) -> re.Pattern[str]:

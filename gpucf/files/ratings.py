@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.interactions import Interactions
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import from_numpy, plain
 from gpucf.files.columns import rating_columns
@@ -15,7 +16,6 @@ from gpucf.files.options import ReadOptions
 from gpucf.files.report import RatingsFile
 from gpucf.files.sheet import Faults, Rows, Sheet
 from gpucf.files.times import Times, read_times
-from gpucf.ratings import Ratings
 
 
 def ratings_of(sheet: Sheet, options: ReadOptions) -> RatingsFile:
@@ -34,7 +34,7 @@ def ratings_of(sheet: Sheet, options: ReadOptions) -> RatingsFile:
     keep, skipped, first_skipped = faults.settle(options.skip_bad_rows)
 
     values = numbers.values if numbers else np.ones(len(sheet), np.float32)
-    ratings = Ratings(users.distinct, items.distinct, users.codes, items.codes, values)
+    ratings = Interactions(users.distinct, items.distinct, users.codes, items.codes, values)
     if not keep.all():
         ratings = ratings.take(keep)
     times = _times(sheet, roles.get("timestamp"), keep)

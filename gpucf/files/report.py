@@ -1,12 +1,12 @@
 """What a read gives back: the ratings, and how the source was understood."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from gpucf.ratings import Ratings
+from gpucf.data.interactions import Interactions
 
 
 class BadRow(NamedTuple):
@@ -22,7 +22,7 @@ class RatingsFile:
     has one. `columns` maps each role found (user, item, rating, timestamp) to where it was.
     """
 
-    ratings: Ratings
+    ratings: Interactions
     timestamps: NDArray[Any] | None
     format: str
     columns: Mapping[str, str]
@@ -30,6 +30,7 @@ class RatingsFile:
     skipped: int
     first_skipped: tuple[BadRow, ...]
     notes: tuple[str, ...]
+    titles: Mapping[str, str] = field(default_factory=dict)  # by item, from a column of the source
 
     @property
     def has_rating(self) -> bool:

@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from gpucf.data.interactions import Interactions
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import Column, from_numpy, plain
 from gpucf.files.duplicates import find_duplicates
@@ -12,7 +13,6 @@ from gpucf.files.numbers import read_numbers
 from gpucf.files.options import ReadOptions
 from gpucf.files.report import RatingsFile
 from gpucf.files.sheet import Faults, Rows, Sheet, blanks
-from gpucf.ratings import Ratings
 from gpucf.validation import as_id
 
 _SUMMARIES = ("total", "totals", "grandtotal", "average")
@@ -51,7 +51,7 @@ def wide_ratings_of(sheet: Sheet, options: ReadOptions) -> RatingsFile:
     sides = {down: (rows.distinct, rows.codes[row_of]), across: (names, column_of)}
     (users, user_codes), (items, item_codes) = sides["user"], sides["item"]
     order = np.argsort(row_of, kind="stable")
-    ratings = Ratings(users, items, user_codes, item_codes, numbers.values)
+    ratings = Interactions(users, items, user_codes, item_codes, numbers.values)
     ratings = ratings.take(order[keep[row_of[order]]])
     latest = find_duplicates(ratings, None).latest
     places = {down: sheet.label(key), across: "the header", "rating": "the cells"}

@@ -12,9 +12,9 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
+from gpucf.data.rows import as_rating
 from gpucf.limits import MAX_ID_LENGTH, MAX_N, MAX_RATING
 from gpucf.queries import Batch, Count, Tags
-from gpucf.ratings import as_rating
 from gpucf.validation import Checked, IdText
 
 LONGEST_WAIT_S = 30

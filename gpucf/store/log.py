@@ -7,8 +7,8 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from gpucf.data.interactions import Interactions
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
-from gpucf.ratings import Ratings
 from gpucf.settings import Settings
 from gpucf.store import blobs, catalogue
 from gpucf.store.jobs import INTERACTIVE, new_job
@@ -210,7 +210,7 @@ def _effects_on_cache(write: Write) -> dict[str, Any]:
     return {"users": list(ratings.users), "items": list(ratings.items), "seen": seen}
 
 
-def _items_by_user(ratings: Ratings) -> list[str]:
+def _items_by_user(ratings: Interactions) -> list[str]:
     items = dict.fromkeys(ratings.users, "")
     for user, item, _ in ratings:
         items[user] += item + SEPARATOR

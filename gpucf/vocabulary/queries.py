@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence, Set
 from typing import Any, Generic, Literal, TypedDict, TypeVar, Unpack, cast
 
+from gpucf.data.rows import as_rating
 from gpucf.errors import InvalidInput
 from gpucf.queries import (
     ExplainQuery,
@@ -16,7 +17,6 @@ from gpucf.queries import (
     Query,
     SimilarityQuery,
 )
-from gpucf.ratings import as_rating
 from gpucf.validation import Id, as_id, as_list
 
 RankingT = TypeVar("RankingT")

@@ -4,9 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
+from gpucf.data.interactions import Interactions
+from gpucf.data.rows import from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, as_items, as_ratings
-from gpucf.ratings import Ratings
 from gpucf.validation import Id, as_id
 from gpucf.writes import Write
 
@@ -44,7 +45,7 @@ class Writes(ABC, Generic[ReceiptT]):
 
     def unrate(self, user: Id, item: Id) -> ReceiptT:
         """Remove a rating, if there is one."""
-        return self._write(lambda: Write("unrate", Ratings.from_rows([(user, item)])))
+        return self._write(lambda: Write("unrate", from_rows([(user, item)])))
 
     def delete_user(self, user: Id) -> ReceiptT:
         """Remove all of the user's ratings. A new rating brings the user back."""
@@ -66,14 +67,14 @@ class Writes(ABC, Generic[ReceiptT]):
         return self._write(lambda: Write("describe", items=tuple(as_items(items))))
 
 
-def _replacement(rows: Any) -> Ratings:
+def _replacement(rows: Any) -> Interactions:
     ratings = as_ratings(rows)
     if not len(ratings):  # more likely a failed query upstream than a wish to lose everything
         raise InvalidInput("there are no ratings to replace the data set with")
     return ratings
 
 
-def _amounts(rows: Any) -> Ratings:
+def _amounts(rows: Any) -> Interactions:
     amounts = as_ratings(rows, ReadOptions(keep_duplicates=True))
     if (amounts.values <= 0).any():
         raise InvalidInput(f"an increment must be positive, not {amounts.values.min():g}")

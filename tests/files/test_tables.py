@@ -10,9 +10,9 @@ import pyarrow as pa
 import pytest
 from scipy import sparse
 
+from gpucf.data.rows import from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, as_items, as_ratings, read_items, read_ratings
-from gpucf.ratings import Ratings
 from gpucf.results import Item
 
 ROWS = [("1", "7", 4.5), ("1", "8", 0), ("2", "7", -1)]
@@ -21,7 +21,7 @@ NUMBERS = np.array(ROWS, float)
 FRAME = pd.DataFrame(COLUMNS)
 
 SOURCES = {
-    "ratings": Ratings.from_rows(ROWS),
+    "ratings": from_rows(ROWS),
     "rows": ROWS,
     "pandas": FRAME,
     "pandas, extra columns": FRAME.assign(note=[{}, 1, "x"], wait=pd.Timedelta(1), z=1j),

@@ -10,12 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from gpucf.data.interactions import Interactions
+from gpucf.data.rows import from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import as_ratings, ratings_batches, write_table
-from gpucf.ratings import Ratings
 from gpucf.results import RankingTable
 
-RATINGS = Ratings.from_rows([("007", "tea", 4.1), ("bob", "7.0", 3)])
+RATINGS = from_rows([("007", "tea", 4.1), ("bob", "7.0", 3)])
 CSV = "user,item,rating\n007,tea,4.1\nbob,7.0,3\n"
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=5)
@@ -27,7 +28,7 @@ VALUES = st.floats(-(2.0**39), 2.0**39, width=32)
 @settings(max_examples=40)
 @given(st.dictionaries(st.tuples(IDS, IDS), VALUES, min_size=1))
 def test_ratings_load_back_identical(tmp_path_factory, name, values):
-    ratings = Ratings.from_rows([(*pair, value) for pair, value in values.items()])
+    ratings = from_rows([(*pair, value) for pair, value in values.items()])
     path = tmp_path_factory.getbasetemp() / name
     assert write_table(ratings_batches(ratings, rows=3), path) == len(values)
     assert list(as_ratings(path)) == list(ratings)
@@ -45,7 +46,7 @@ def test_formats_and_shortest_floats(tmp_path, capfd):
 def test_formulas_stay_text_in_csv(tmp_path):
     formulas = ["=1+1", "+1", "-1+1", "-A1", "@SUM(A1)", "\t1", " =1", '=A("x,y")']
     harmless = ["-5", "a=b", "a;=1", "x\ny"]
-    ratings = Ratings.from_rows([(id_, id_, -1) for id_ in formulas + harmless])
+    ratings = from_rows([(id_, id_, -1) for id_ in formulas + harmless])
     write_table(ratings_batches(ratings, rows=1), tmp_path / "r.csv")
     with (tmp_path / "r.csv").open(newline="") as file:
         cells = list(csv.reader(file))[1:]
@@ -77,7 +78,7 @@ def test_gaps_and_lists_are_valid_json(tmp_path):
 
 def test_no_ratings_still_have_columns(tmp_path):
     for name in ("r.csv", "r.parquet"):
-        assert write_table(ratings_batches(Ratings.from_rows([])), tmp_path / name) == 0
+        assert write_table(ratings_batches(Interactions.empty()), tmp_path / name) == 0
     assert (tmp_path / "r.csv").read_text() == "user,item,rating\n"
     assert pyarrow.parquet.read_schema(tmp_path / "r.parquet").names == ["user", "item", "rating"]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from gpucf import Client, InvalidInput, Overloaded, UnknownNamespace, UnsafeServer
+from gpucf.data.interactions import Interactions
 from gpucf.kernels.choose import choose_backend
-from gpucf.ratings import Ratings
 from gpucf.store import log, payloads
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -22,7 +22,7 @@ from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert
 def repeats(count):
     """Large to store, and small to hold."""
     codes = np.zeros(count, np.int32)
-    return Ratings(["u1"], ["i1"], codes, codes, np.ones(count, np.float32))
+    return Interactions(["u1"], ["i1"], codes, codes, np.ones(count, np.float32))
 
 
 def test_the_log_and_its_blobs_level_off_with_no_recompute(server, lone, monkeypatch):

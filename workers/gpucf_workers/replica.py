@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
+from gpucf.data.interactions import Interactions
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.errors import JobFailed
 from gpucf.kernels.backend import Backend
-from gpucf.ratings import Ratings
 from gpucf.settings import Settings
 from gpucf.store import blobs, catalogue, log
 from gpucf.store.keys import Namespace
@@ -100,4 +100,4 @@ class Replica:
 
     def _clear(self) -> None:
         self.position = Position()
-        self.model = Model(Matrix.from_ratings(self._backend, Ratings.from_rows([])), Settings())
+        self.model = Model(Matrix.from_ratings(self._backend, Interactions.empty()), Settings())

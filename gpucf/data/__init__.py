@@ -1,0 +1,1 @@
+"""Interactions and items: what they are, what their values mean, and how they are held."""
