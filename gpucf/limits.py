@@ -9,4 +9,5 @@ MAX_K = 10_000
 MAX_BATCH = 1_000_000  # ids, pairs or filter entries in one query
 MAX_BATCH_ENTRIES = 10_000_000  # ids x (offset + n) in one query
 MAX_RATING = 1e12  # squares and their sums stay finite in float32
+MAX_WORTH = 1e6  # of one event
 MAX_NAMESPACE_LENGTH = 100

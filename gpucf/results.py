@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
@@ -122,6 +122,8 @@ class Item(NamedTuple):
 @dataclass(frozen=True)
 class Receipt:
     version: int
+    # How a file or a table was read, in lines for a person.
+    report: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
 
 
 class Generation(NamedTuple):

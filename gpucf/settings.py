@@ -1,15 +1,18 @@
 """What users can set. docs/concepts.md gives the formulas behind each key."""
 
 import json
+import reprlib
 from collections.abc import Mapping
+from contextlib import suppress
+from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import BeforeValidator, Field, field_validator
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_K, MAX_N, MAX_RATING
-from gpucf.validation import Checked
+from gpucf.limits import MAX_EVENT_NAMES, MAX_K, MAX_N, MAX_RATING, MAX_WORTH
+from gpucf.validation import Checked, IdText, as_seconds
 
 Feedback = Literal["explicit", "implicit"]
 Centre = Literal["mean", "none", "binary", "liking"]
@@ -17,6 +20,9 @@ Weighting = Literal["none", "idf", "bm25"]
 Scale = tuple[float, float]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K)]
 NonNegative = Annotated[float, Field(ge=0, le=MAX_RATING)]
+Worth = Annotated[float, Field(ge=-MAX_WORTH, le=MAX_WORTH)]
+
+_LONGEST_RETENTION_S = 1000 * 366 * 86_400
 
 
 class SimilaritySettings(Checked):
@@ -70,9 +76,24 @@ class CacheSettings(Checked):
     max_age_s: NonNegative = 3600.0
 
 
+def _retention(given: object) -> str:
+    """A bare number or an `m` could be misread by far, and what is dropped is gone."""
+    if isinstance(given, timedelta):
+        given = f"{given.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    if isinstance(given, str) and "m" not in given:
+        with suppress(ValueError):
+            if 0 < as_seconds(given) <= _LONGEST_RETENTION_S:
+                return given
+    raise ValueError(f"expected days, hours or seconds, such as 400d, not {reprlib.repr(given)}")
+
+
 class Settings(Checked):
     feedback: Feedback | None = None
     scale: Scale | None = None
+    events: Annotated[dict[IdText, Worth], Field(max_length=MAX_EVENT_NAMES)] = Field(
+        default_factory=dict
+    )
+    retention: Annotated[str, BeforeValidator(_retention)] | None = None
     similar_users: SimilaritySettings = Field(default_factory=SimilaritySettings)
     similar_items: SimilaritySettings = Field(default_factory=SimilaritySettings)
     predict: PredictSettings = Field(default_factory=PredictSettings)
@@ -85,6 +106,9 @@ class Settings(Checked):
         if scale is not None and not -MAX_RATING <= scale[0] < scale[1] <= MAX_RATING:
             raise ValueError(f"expected (lowest, highest), not {scale}")
         return scale
+
+    def __hash__(self) -> int:
+        return hash(self.model_dump_json())
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -110,6 +134,8 @@ class Settings(Checked):
         """Unknown keys stay, so that validation reports them."""
         owner = self if group is None else getattr(self, group, None)
         known = type(owner).model_fields if isinstance(owner, Checked) else {}
+        if isinstance(owner, dict):  # it has no fixed keys
+            known = values
         return {key: v for key, v in values.items() if v is not None or key not in known}
 
 
@@ -118,13 +144,30 @@ SettingsSource = Settings | Mapping[str, Any] | str | Path | None
 
 def merge(current: Settings, source: SettingsSource, changes: Mapping[str, Any]) -> Settings:
     """Apply a settings object, mapping or file, and then `changes`."""
+    return current.updated(combined(changes_in(source), changes))
+
+
+def combined(first: Mapping[str, Any], then: Mapping[str, Any]) -> dict[str, Any]:
+    """One set of changes that does what those two do in turn."""
+    changes = dict(first)
+    for key, value in then.items():
+        is_group = isinstance(value, Mapping) and key in first
+        dotted = (
+            {f"{key}.{name}": inner for name, inner in value.items()} if is_group else {key: value}
+        )
+        # Changes apply in order, so the later ones go last.
+        changes = {k: v for k, v in changes.items() if k not in dotted} | dotted
+    return changes
+
+
+def changes_in(source: SettingsSource) -> Mapping[str, Any]:
     if isinstance(source, str | Path):
-        source = read_changes(source)
+        return read_changes(source)
     if isinstance(source, Settings):
-        source = source.chosen()
+        return source.chosen()
     if source is not None and not isinstance(source, Mapping):
         raise InvalidInput(f"settings must be a mapping or a file, not {type(source).__name__}")
-    return current.updated(source or {}).updated(changes)
+    return source or {}
 
 
 def read_changes(path: str | Path) -> dict[str, Any]:

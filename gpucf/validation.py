@@ -1,8 +1,10 @@
 """The checks that every entry point shares: ids, and pydantic models with one-line errors."""
 
+import re
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from datetime import timedelta
 from numbers import Integral
 from typing import Annotated, Any, Self
 from uuid import UUID
@@ -16,6 +18,9 @@ Id = str | int | UUID
 
 # Packed lists join ids with this character, so no id may hold it.
 SEPARATOR = "\0"
+
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
+_INTERVAL_PART = r"(\d+(?:\.\d+)?)\s*([smhd])\s*"
 
 
 def as_id(value: object, what: str = "id") -> str:
@@ -55,6 +60,15 @@ def as_list(values: object, what: str) -> list[Any]:
         if isinstance(values, Iterator):
             return list(values)
     raise InvalidInput(f"expected a list of {what}, not {reprlib.repr(values)}")
+
+
+def as_seconds(interval: str | timedelta) -> float:
+    """Raises ValueError, for a model's validator to report."""
+    if isinstance(interval, timedelta):
+        return interval.total_seconds()
+    if len(interval) > 100 or not re.fullmatch(f"(?:{_INTERVAL_PART})+", interval.strip()):
+        raise ValueError(f"expected an interval such as 90s, 15m, 1h30m or 1d, not {interval!r}")
+    return sum(float(n) * _SECONDS[unit] for n, unit in re.findall(_INTERVAL_PART, interval))
 
 
 def as_ids(values: object) -> tuple[str, ...]:

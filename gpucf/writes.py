@@ -2,23 +2,28 @@
 
 import json
 import struct
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from gpucf.data.interactions import Interactions
-from gpucf.errors import InvalidInput, UnsupportedFormat
+from gpucf.data import format_1
+from gpucf.data.encoding import Buffer, decode, encode
+from gpucf.data.interactions import Codes, Interactions
+from gpucf.data.meaning import Meaning
+from gpucf.data.times import NO_TIME
+from gpucf.errors import UnsupportedFormat
 from gpucf.results import Item
-from gpucf.settings import Scale
-from gpucf.validation import SEPARATOR
+from gpucf.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _HEADER_LENGTH = struct.Struct("<I")
 
 WriteKind = Literal[
-    "rate",
-    "increment",
+    "rate",  # set ratings and totals, and take in the events of a log that are not yet stored
+    "record",  # add every event
     "unrate",
     "replace",
     "delete_user",
@@ -29,7 +34,35 @@ WriteKind = Literal[
     "configure",
     "refit",
 ]
-Buffer = bytes | bytearray | memoryview
+
+
+class ItemTable(NamedTuple):
+    """Learned weights: having items[sources[i]] adds weights[i] to items[targets[i]]."""
+
+    items: Sequence[str]
+    sources: Codes
+    targets: Codes
+    weights: NDArray[np.float32]
+
+
+_COLUMNS = {
+    "interactions": (
+        Interactions,
+        (
+            "users",
+            "items",
+            "user_codes",
+            "item_codes",
+            "values",
+            "times",
+            "events",
+            "event_codes",
+            "live",
+        ),
+    ),
+    "table": (ItemTable, ItemTable._fields),
+}
+_PLAIN = ("ids", "items", "titles", "table_basis")
 
 
 @dataclass(frozen=True)
@@ -37,50 +70,55 @@ class Write:
     """One atomic change. Each kind fills only the fields that it needs."""
 
     kind: WriteKind
-    ratings: Interactions | None = None
+    interactions: Interactions | None = None
     ids: tuple[str, ...] = ()
     items: tuple[Item, ...] = ()
-    # For "refit" and "replace": an item table that was already learned, as (item, item, weight)
-    # rows, and the `recommend` settings that it holds for.
-    table: Interactions | None = None
-    settings: dict[str, Any] = field(default_factory=dict)
-    counted: int = 0  # for "replace": see Model._counted
-
-    def check_scale(self, scale: Scale | None) -> None:
-        if self.kind == "increment" and scale is not None:
-            raise InvalidInput("counts have no scale: unset `scale` to increment, or use `rate`")
-        if self.kind in ("rate", "replace") and self.ratings is not None:
-            self.ratings.check_scale(scale)
+    titles: Mapping[str, str] = field(default_factory=dict)  # these leave an item's tags alone
+    # For "refit" and "replace": a table that was already learned, and what it depends on.
+    table: ItemTable | None = None
+    table_basis: Mapping[str, Any] = field(default_factory=dict)
+    # These are fixed when the write is accepted, and are stored beside its bytes.
+    time: int = NO_TIME
+    settings: Settings | None = None  # None where they stay as they are
+    meaning: Meaning | None = None
 
     def pack(self) -> list[Buffer]:
         """The pieces of the encoding that docs/storage.md describes."""
         header: dict[str, Any] = {"format": FORMAT_VERSION, "kind": self.kind}
-        plain = ("ids", "items", "settings", "counted")
-        header |= {key: value for key in plain if (value := getattr(self, key))}
+        header |= {key: value for key in _PLAIN if (value := getattr(self, key))}
         pieces: list[Buffer] = []
-        for key in ("ratings", "table"):
-            if (ratings := getattr(self, key)) is not None:
-                columns = _pack_ratings(ratings)
-                header[key] = [len(column) for column in columns]
+        for key, (_, names) in _COLUMNS.items():
+            if (owner := getattr(self, key)) is not None:
+                header[key], columns = encode({name: getattr(owner, name) for name in names})
                 pieces += columns
         text = json.dumps(header, separators=(",", ":")).encode()
         return [_HEADER_LENGTH.pack(len(text)), text, *pieces]
 
     @classmethod
-    def unpack(cls, packed: Buffer) -> "Write":
-        data = memoryview(packed)
-        at = _HEADER_LENGTH.size + _HEADER_LENGTH.unpack_from(data)[0]
-        header = json.loads(bytes(data[_HEADER_LENGTH.size : at]))
-        check_format(header.pop("format"))
-        for key in ("ratings", "table"):
-            if key in header:
-                columns = [data[at : (at := at + size)] for size in header[key]]
-                header[key] = _unpack_ratings(*columns)
-        if at != len(data):
-            raise ValueError(f"expected {at} bytes, found {len(data)}")
+    def unpack(cls, packed: Buffer, **accepted: Any) -> "Write":
+        """Of any format so far. `accepted` are the fields that were stored beside it."""
+        header, body = split(packed)
+        if header.pop("format") == 1:
+            header = format_1.fields(header, body)
+        else:
+            for key, (owner, _) in _COLUMNS.items():
+                if key in header:
+                    columns, body = decode(header[key], body)
+                    header[key] = owner(**columns)
+            if len(body):
+                raise ValueError(f"{len(body)} bytes follow the last column")
         header["ids"] = tuple(header.get("ids", ()))
         header["items"] = tuple(Item(i, t, tuple(tags)) for i, t, tags in header.get("items", ()))
-        return cls(**header)
+        return cls(**header, **accepted)
+
+
+def split(packed: Buffer) -> tuple[dict[str, Any], memoryview]:
+    """A packed write's header, and the bytes of its columns."""
+    data = memoryview(packed)
+    end = _HEADER_LENGTH.size + _HEADER_LENGTH.unpack_from(data)[0]
+    header = json.loads(bytes(data[_HEADER_LENGTH.size : end]))
+    check_format(header["format"])
+    return header, data[end:]
 
 
 def check_format(found: int) -> None:
@@ -89,25 +127,3 @@ def check_format(found: int) -> None:
             f"the data has format {found}, and this gpucf reads formats up to {FORMAT_VERSION}; "
             "upgrade gpucf"
         )
-
-
-def _code_type(id_count: int) -> str:
-    return "<u2" if id_count <= 1 << 16 else "<i4"
-
-
-def _pack_ratings(ratings: Interactions) -> list[Buffer]:
-    arrays = (
-        np.ascontiguousarray(ratings.user_codes, _code_type(len(ratings.users))),
-        np.ascontiguousarray(ratings.item_codes, _code_type(len(ratings.items))),
-        np.ascontiguousarray(ratings.values, "<f4"),
-    )
-    ids = (SEPARATOR.join(ratings.users).encode(), SEPARATOR.join(ratings.items).encode())
-    return [*ids, *(array.view(np.uint8).data for array in arrays)]
-
-
-def _unpack_ratings(*columns: memoryview) -> Interactions:
-    users, items = (str(ids, "utf-8").split(SEPARATOR) if ids else [] for ids in columns[:2])
-    user_codes = np.frombuffer(columns[2], _code_type(len(users))).astype(np.int32)
-    item_codes = np.frombuffer(columns[3], _code_type(len(items))).astype(np.int32)
-    values = np.frombuffer(columns[4], "<f4").astype(np.float32)
-    return Interactions(users, items, user_codes, item_codes, values)

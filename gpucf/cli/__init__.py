@@ -15,8 +15,8 @@ add("Ask", lists.recommend, lists.recommend_for, lists.similar_users, lists.simi
 add("Ask", pairs.predict, pairs.explain, pairs.user_similarity, pairs.item_similarity)
 add("Ask", pairs.similar_user_pairs, pairs.similar_item_pairs)
 add("Ask", lists.user_ratings, lists.item_ratings)
-add("Change", writes.rate, writes.increment, writes.unrate, writes.delete_user, writes.delete_item)
-add("Change", writes.hide_item, writes.show_item)
+add("Change", writes.rate, writes.record, writes.increment, writes.unrate)
+add("Change", writes.delete_user, writes.delete_item, writes.hide_item, writes.show_item)
 add("Measure quality", quality.evaluate, quality.tune)
 
 

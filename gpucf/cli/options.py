@@ -119,14 +119,15 @@ class Changes:
 
     def applied_to(self, current: "Settings | None" = None) -> "Settings":
         """The file and then each --set, over `current` or the defaults."""
-        from gpucf.settings import Settings, merge
+        from gpucf.settings import Settings
 
-        return merge(current or Settings(), self._from_file, self.assigned())
+        return (current or Settings()).updated(self.in_order())
 
-    def store(self, client: "Client") -> int:
-        """Returns the namespace's new version."""
-        self.applied_to(client.settings())  # so that only settings' names become keywords
-        return client.configure(self._from_file, **self.assigned()).version
+    def in_order(self) -> dict[str, Any]:
+        """The file's keys and then each --set, as one set of changes."""
+        from gpucf.settings import combined
+
+        return combined(self._from_file or {}, self.assigned())
 
     @cached_property
     def _from_file(self) -> dict[str, Any] | None:

@@ -7,9 +7,11 @@ from gpucf.cli.terminal import progress
 from gpucf.errors import InvalidInput
 
 if TYPE_CHECKING:
+    from gpucf.data.interactions import Interactions
     from gpucf.files import RatingsFile
     from gpucf.results import Item
     from gpucf.settings import Settings
+    from gpucf.store.status import Status
 
 
 def ratings_in(path: str, reader: Reader) -> "RatingsFile":
@@ -31,20 +33,22 @@ def items_in(path: str, reader: Reader, ratings_path: str | None) -> "list[Item]
         return read_items(path, reader.options())
 
 
-def understood(found: "RatingsFile", settings: "Settings") -> list[str]:
-    """How the file was read, and what kind of values it holds."""
+def on_the_scale(loaded: "Interactions", settings: "Settings", status: "Status") -> list[str]:
+    """The scale of ratings, and a word where they look more like counts."""
     import numpy as np
 
-    from gpucf.feedback import infer
+    from gpucf.data.meaning import all_equal, guess
+    from gpucf.data.scale import scales_of
 
-    feedback, (low, high), *_ = infer(np.sort(found.ratings.values), settings)
-    meaning = "ratings" if feedback == "explicit" else "clicks, purchases or counts"
-
-    def origin(setting: object) -> str:
-        return "as set" if setting else "from this file's values"
-
-    return [
-        *found.describe(),
-        f"scale: {low:g} to {high:g}, {origin(settings.scale)}",
-        f"feedback: {feedback} ({meaning}), {origin(settings.feedback)}",
-    ]
+    if status.feedback != "explicit":
+        return []
+    low, high = settings.scale or scales_of(np.sort(loaded.values)).whole
+    origin = "as set" if settings.scale else "from this file's values"
+    lines = [f"scale: {low:g} to {high:g}, {origin}"]
+    if (
+        status.feedback_source != "setting"
+        and not all_equal(loaded.values)
+        and guess(loaded.values) == "implicit"
+    ):
+        lines.append("these ratings look like counts; if they are, set feedback to implicit")
+    return lines

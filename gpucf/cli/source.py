@@ -70,19 +70,19 @@ class Source:
         with progress("building the matrix"):
             from gpucf.engine.recommender import Recommender
 
-            engine = Recommender(found.ratings, device, backend=backend, settings=settings)
+            engine = Recommender(found, device, backend=backend, settings=settings)
         if items:
             engine.describe_items(items)
         return engine
 
     def _copy(self) -> "Recommender":
-        from gpucf.store import log
+        from gpucf.store import state
         from gpucf.store.keys import Namespace
         from gpucf.store.link import Link
 
         namespace = Namespace.of(self.service.namespace)
         with closing(Link(self.service.address)) as link, progress("copying the ratings"):
-            self.changes.applied_to(link.run(log.settings(namespace)))  # fail before torch loads
+            self.changes.applied_to(link.run(state.settings(namespace)))  # fail before torch loads
             from gpucf.engine.recommender import Recommender
             from gpucf.kernels.choose import choose_backend
             from gpucf_workers.replica import Replica
@@ -90,8 +90,8 @@ class Source:
             backend = choose_backend(self.compute.device, self.compute.backend)
             replica = Replica(link, backend, namespace)
             replica.catch_up()
-        model = replica.model
+        engine = Recommender.of_model(replica.model)
         if self.changes:
-            model.settings = self.changes.applied_to(model.settings)
-            model.refit()
-        return Recommender.of_model(model)
+            engine.configure(self.changes.in_order())
+            replica.model.version = replica.position.version  # nothing was written to the service
+        return engine

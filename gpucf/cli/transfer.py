@@ -1,6 +1,6 @@
 """Whole data sets in and out: `load` and `export`."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
@@ -8,15 +8,10 @@ from gpucf.cli import rankings
 from gpucf.cli.lists import Count
 from gpucf.cli.options import AsJson, Changes, Reader, Service, option
 from gpucf.cli.output import Output
-from gpucf.cli.reading import items_in, ratings_in, understood
+from gpucf.cli.reading import items_in, on_the_scale, ratings_in
 from gpucf.cli.source import Source
 from gpucf.cli.terminal import print_json, progress, say
 from gpucf.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from gpucf.client import Client
-    from gpucf.data.interactions import Interactions
-    from gpucf.settings import Scale
 
 _LISTS = {
     "similar-users": rankings.SIMILAR_USERS,
@@ -30,30 +25,29 @@ def load(
     changes: Changes,
     reader: Reader,
     path: Annotated[
-        str | None, typer.Argument(metavar="FILE", help="Ratings; - is standard input.")
+        str | None, typer.Argument(metavar="FILE", help="Ratings or events; - is standard input.")
     ] = None,
     items: Annotated[str | None, option("Titles and tags.", metavar="FILE")] = None,
     replace: Annotated[bool, option("Swap all ratings for these.", "--replace")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Add a file's ratings to the service, all or none. Needs no worker."""
+    """Add a file's ratings or events, titles and settings in one write. Needs no worker."""
     if path is None and (items is None or replace):
         raise InvalidInput("name a ratings file" + ("" if replace else ", or give --items FILE"))
     from gpucf.files.report import counted
 
     with service.client() as client:
-        # Everything is read and checked before anything is written.
-        stored = client.settings()
-        settings = changes.applied_to(stored)
+        settings = changes.applied_to(client.settings())  # fail before the files are read
         described = [] if items is None else items_in(items, reader, path)
-        lines, counts, version = [], {}, 0
-        if path is not None:
+        if path is None:
+            receipt = client.describe_items(described, settings=changes.in_order())
+            lines, counts, titled = [], {}, set[str]()
+        else:
             found = ratings_in(path, reader)
-            ratings = found.ratings
-            ratings.check_scale(settings.scale)
+            ratings, write = found.ratings, client.replace_all if replace else client.rate_many
             with progress("sending the ratings"):
-                lines = understood(found, settings)
-                version = _store(client, ratings, replace, stored.scale, settings.scale)
+                receipt = write(found, items=described, settings=changes.in_order())
+                lines = [*receipt.report, *on_the_scale(ratings, settings, client.status())]
             counts = {
                 "ratings": len(ratings),
                 "users": len(ratings.users),
@@ -61,37 +55,15 @@ def load(
                 "duplicates": found.duplicates,
                 "skipped": found.skipped,
             }
-        if changes:
-            version = changes.store(client)
-        if described:
-            version = client.describe_items(described).version
-            lines.append(f"read the titles and tags of {counted(len(described), 'item')}")
+            titled = set(found.titles)
+    version, titled = receipt.version, titled | {item.id for item in described}
+    if described:
+        lines.append(f"read the titles and tags of {counted(len(described), 'item')}")
     if as_json:
-        print_json({"version": version, **counts, "described": len(described), "report": lines})
+        print_json({"version": version, **counts, "described": len(titled), "report": lines})
     else:
         how = "replaced the ratings of" if replace else "loaded into"
         say(*lines, f"{how} the namespace {service.namespace!r} (version {version})")
-
-
-def _store(
-    client: "Client",
-    ratings: "Interactions",
-    replace: bool,
-    old: "Scale | None",
-    new: "Scale | None",
-) -> int:
-    """Settings change after the ratings are in, except a stored scale that would refuse them."""
-    write = client.replace_all if replace else client.rate_many
-    try:
-        ratings.check_scale(old)
-    except InvalidInput:
-        client.configure(scale=new)
-        try:
-            return write(ratings).version
-        except BaseException:
-            client.configure(scale=old)
-            raise
-    return write(ratings).version
 
 
 def export(
@@ -106,7 +78,7 @@ def export(
     ] = None,
     n: Count = 10,
 ) -> None:
-    """Write the ratings, or everyone's lists, as CSV, Parquet or JSON Lines. Needs no worker."""
+    """Write all ratings and events, or everyone's lists, to a file. Needs no worker."""
     from gpucf.files import ratings_batches
 
     if path is not None and output.file is not None:
@@ -117,4 +89,4 @@ def export(
         rankings.show_all(engine, _LISTS[what], n, {}, output)
     else:
         with progress("writing the ratings", beside_output=output.file == "-"):
-            output.write(ratings_batches(engine.ratings()))
+            output.write(ratings_batches(engine.interactions()))

@@ -94,6 +94,10 @@ def _report(found: "Status") -> Iterator[str]:
     yield f"persistence: {server.persistence or 'unknown'}"
     yield f"eviction: {server.eviction_policy or 'unknown'}"
     yield f"namespace: {found.namespace}, version {found.version}, lag {found.lag:,}"
+    if found.feedback and found.feedback_source:
+        from gpucf.data.meaning import Meaning
+
+        yield f"feedback: {Meaning(found.feedback, found.feedback_source).describe()}"
     if others := [name for name in found.namespaces if name != found.namespace]:
         yield f"other namespaces: {', '.join(others[:10])}{', ...' if others[10:] else ''}"
     last = found.last_recompute

@@ -9,16 +9,16 @@ from typing import Annotated, Any, Generic, Self, TypeVar, cast
 
 from pydantic import Field
 
+from gpucf.admission import Proposal
 from gpucf.client.calls import Calls, is_large
 from gpucf.queries import Query
 from gpucf.results import Receipt
-from gpucf.settings import SettingsSource, merge
-from gpucf.store import catalogue, jobs, log, schedule, status
+from gpucf.store import catalogue, jobs, schedule, state, status
+from gpucf.store.appending import Appended
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 from gpucf.validation import Checked, Id, as_id, as_ids
 from gpucf.vocabulary import ListQueries, Queries, Writes
-from gpucf.writes import Write
 
 JobT = TypeVar("JobT", covariant=True)
 ReceiptT = TypeVar("ReceiptT")
@@ -98,16 +98,8 @@ class BaseClient(
         view._once = as_id(name, "the name of a write")
         return view
 
-    def configure(self, settings: SettingsSource = None, **changes: Any) -> ReceiptT:
-        """Store the given settings for the namespace, and keep the others."""
-        calls = self._calls
-        appending = log.configure(
-            calls.namespace, lambda current: merge(current, settings, changes), calls.max_queue
-        )
-        return cast(ReceiptT, self._run(self._receipt(appending), is_long=True))
-
     def settings(self) -> SettingsT:
-        return cast(SettingsT, self._run(log.settings(self._calls.namespace)))
+        return cast(SettingsT, self._run(state.settings(self._calls.namespace)))
 
     def items(self, ids: Iterable[Id]) -> ItemsT:
         """Titles and tags. An item that was never described has neither."""
@@ -145,16 +137,16 @@ class BaseClient(
             lambda query: self._run(self._job(self._calls.submit(query)), is_large(query))
         )
 
-    def _write(self, build: Callable[[], Write]) -> ReceiptT:
+    def _write(self, build: Callable[[], Proposal]) -> ReceiptT:
         appending = self._calls.write(build, self._once)
         return cast(ReceiptT, self._run(self._receipt(appending), is_long=True))
 
     def _job(self, submitting: Operation[str]) -> Operation[Any]:
         return self._handle((yield from submitting))
 
-    def _receipt(self, appending: Operation[log.Appended]) -> Operation[JobReceipt[Any]]:
-        version, job_id = yield from appending
-        return JobReceipt(version, self._handle(job_id))
+    def _receipt(self, appending: Operation[Appended]) -> Operation[JobReceipt[Any]]:
+        version, job_id, report = yield from appending
+        return JobReceipt(version, self._handle(job_id), report=report)
 
 
 def waiting_for(job_id: str, timeout: float | None) -> Operation[Any]:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from gpucf.admission import Proposal
 from gpucf.queries import HistoryQuery, ListQuery, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
-from gpucf.store import cache, jobs, log
+from gpucf.store import cache, jobs
+from gpucf.store.appending import Appended, append
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
-from gpucf.writes import Write
 
 LARGEST_INTERACTIVE = 1000  # lists of 100 in one query, or ten times as many predictions
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
@@ -71,8 +72,8 @@ class Calls:
         job = jobs.new_job("recompute", jobs.BULK, self.namespace) | {"note_version": True}
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
-    def write(self, build: Callable[[], Write], once: str | None) -> Operation[log.Appended]:
-        return (yield from log.append(self.namespace, build(), self.max_queue, once))
+    def write(self, build: Callable[[], Proposal], once: str | None) -> Operation[Appended]:
+        return (yield from append(self.namespace, build(), self.max_queue, once))
 
     def _continued(self, query: ListQuery, ids: tuple[str, ...]) -> Operation[list[Ranking | None]]:
         """Pages past the end of cached lists, with none of what their earlier pages have shown."""

@@ -12,7 +12,7 @@ _STRAY_SHARE = 0.01  # of the values at each end
 _FEWEST_TO_TRIM = 5
 _MANY = 100  # values; in fewer, an odd one is more likely a real rating
 _NEUTRAL_SHARE = 0.42  # of the scale: 2 of 5 and 4 of 10 are dislikes, the middle is a mild like
-_FEWEST_FOR_SHARES = 30  # positive values; among a handful, half may well be dislikes
+FEWEST_FOR_SHARES = 30  # values; among a handful, half may well be dislikes
 
 Values = NDArray[np.float32]
 
@@ -42,7 +42,7 @@ def cautious_neutral_point(ascending: Values) -> float:
     """For values that might be counts after all: at most a third of the positive ones lie below."""
     neutral = neutral_point(scales_of(ascending).usual)
     positive = ascending[up_to(ascending, 0) :]
-    if len(positive) < _FEWEST_FOR_SHARES or neutral < (liked := positive[len(positive) // 3]):
+    if len(positive) < FEWEST_FOR_SHARES or neutral < (liked := positive[len(positive) // 3]):
         return neutral
     below = int(positive.searchsorted(liked))
     return (float(liked) + (float(positive[below - 1]) if below else 0.0)) / 2

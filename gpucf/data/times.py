@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.errors import InvalidInput
+from gpucf.validation import as_seconds
 
 Timestamp = datetime | date | str | float
 Times = NDArray[np.int64]
@@ -65,6 +66,21 @@ def from_unix(numbers: NDArray[Any]) -> Times:
             times //= np.where(nanoseconds == 1, 1000, 1)
     times[~known | (times < _EARLIEST)] = NO_TIME
     return times
+
+
+def cutoff(moment: int, retention: str) -> int:
+    """Before which events have expired at that moment."""
+    return moment - round(as_seconds(retention) * SECOND)
+
+
+def expired(
+    times: Times | None, event_codes: NDArray[np.int32] | None, before: int
+) -> NDArray[np.bool_] | None:
+    """A mask of the rows, or None for none. Only events expire, and only those with a time."""
+    if times is None or event_codes is None:
+        return None
+    old: NDArray[np.bool_] = (event_codes >= 0) & (times != NO_TIME) & (times < before)
+    return old if old.any() else None
 
 
 def as_datetime(moment: int) -> datetime | None:

@@ -1,7 +1,7 @@
 """What is known of items besides their ratings: titles, tags, and which are hidden."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import torch
@@ -64,6 +64,10 @@ class Catalogue:
                 self._tagged[tag].add(item.id)
                 self._members.pop(tag, None)
             self.items[item.id] = item
+
+    def retitle(self, titles: Mapping[str, str]) -> None:
+        for id_, title in titles.items():
+            self.items[id_] = self.items.get(id_, Item(id_))._replace(title=title)
 
     def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
         (self.hidden.update if hidden else self.hidden.difference_update)(ids)

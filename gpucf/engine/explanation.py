@@ -6,7 +6,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from gpucf.engine.ids import UNKNOWN
+from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import Ballot, ballot, predict
 from gpucf.engine.recommendation import Audience, scores

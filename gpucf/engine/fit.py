@@ -9,16 +9,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.data.meaning import RATINGS, Meaning, guess
+from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
 from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.engine.rows import padded, resized
-from gpucf.feedback import Inferred, infer
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
 from gpucf.settings import Feedback, Scale, Settings, Weighting
 
 _BIAS_ROUNDS = 5
-_NEUTRAL_SHARE = 0.42  # of the scale: 2 of 5 and 4 of 10 are dislikes, the middle is a mild like
 _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
 _NO_SHRINK_RATINGS = 100
@@ -33,49 +33,40 @@ class Biases(NamedTuple):
 class Fit:
     """Ids that are newer than the fit have no bias, and weigh as if they had one rating."""
 
-    def __init__(self, matrix: Matrix, settings: Settings, counted: bool = False) -> None:
-        """`counted` says that the values are counts, whatever they look like."""
-        self._counted = counted
+    def __init__(self, matrix: Matrix, settings: Settings, meaning: Meaning) -> None:
         self.settings = settings
         self.rating_count = len(matrix)
         self.backend = matrix.backend
+        self._meaning = meaning.under(settings)
         self._ids = matrix.ids
         self._source, self._edits = matrix, matrix.edits
-        self._by_user = matrix.frozen()
+        self._by_user, self._likings = matrix.frozen()
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
 
-    @property
+    @cached_property
     def feedback(self) -> Feedback:
-        if self.settings.feedback:
-            return self.settings.feedback
-        return "implicit" if self._counted else self._inferred.feedback
-
-    @property
-    def looks_implicit(self) -> bool:
-        """By the values alone. A worker that replays the log does not know the old settings."""
-        return self._inferred.looks_implicit
+        """As stored. Until it is, the values are few or all equal, and are judged as they are."""
+        if not (self._meaning.feedback or self.rating_count):
+            return "explicit"
+        return self._meaning.feedback or guess(to_host(self._by_user.values))
 
     @property
     def scale(self) -> Scale:
-        return self.settings.scale or self._inferred.scale
+        return self.settings.scale or self._judged[0].whole
 
     @property
     def usual_scale(self) -> Scale:
-        return self.settings.scale or self._inferred.usual_scale
+        return self.settings.scale or self._judged[0].usual
 
     @cached_property
     def neutral(self) -> float | None:
-        """The rating that parts likes from dislikes. None where every rating is a like."""
+        """The rating that parts likes from dislikes. None for implicit feedback."""
         if self.feedback == "implicit":
             return None
-        low, high = self.usual_scale
-        if low == high:
-            return None
         share = self.settings.recommend.neutral
-        if share is not None:
-            return low + share * (high - low)
-        neutral = low + _NEUTRAL_SHARE * (high - low)
-        return max(neutral, 0.0) if high > 0 else neutral  # a minus sign says dislike
+        if share is None and self._meaning.source == "guess":
+            return self._judged[1]
+        return neutral_point(self.usual_scale, share)
 
     @property
     def recommend_shrink(self) -> float:
@@ -95,13 +86,21 @@ class Fit:
         top = 1.0 if self.feedback == "implicit" else max(map(abs, self.usual_scale))
         return self._shrink(_SIMILAR_ITEMS_SHRINK, top * top)
 
+    def declaration(self) -> Meaning:
+        """What a copy of the data must declare to be read alike. A harmless guess is left out."""
+        if self._meaning.source != "guess":
+            return Meaning(self.feedback, "column")
+        if self.feedback == "explicit" and self._judged[1] == neutral_point(self.usual_scale):
+            return RATINGS
+        return Meaning(self._meaning.feedback)
+
     def matrix(self) -> Matrix:
         """The ratings that were fitted, in today's shape. Not for writing to."""
         if self._source.edits == self._edits:
             return self._source
-        users, items = self._ids["user"], self._ids["item"]
-        by_user = resized(self._by_user, users.capacity, items.capacity)
-        return Matrix(self.backend, users, items, by_user)
+        shape = self._source.shape()
+        likings = self._likings and resized(self._likings, *shape)
+        return Matrix(self.backend, self._ids, resized(self._by_user, *shape), likings)
 
     def weights(self, side: Side, weighting: Weighting) -> Tensor | None:
         """What each dimension counts in a dot product of two of the side's rows."""
@@ -126,11 +125,12 @@ class Fit:
         return top_ratings * size_of_one * float(np.interp(self.rating_count, ramp, (0, 1)))
 
     @cached_property
-    def _inferred(self) -> Inferred:
+    def _judged(self) -> tuple[Scales, float]:
+        """The scales, and the neutral point to use under a guess."""
         values = self._by_user.values
         # On a CPU, numpy sorts many times faster than torch.
         ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
-        return infer(ascending, self.settings)
+        return scales_of(ascending), cautious_neutral_point(ascending)
 
     @cached_property
     def _biases(self) -> Biases:

@@ -1,50 +1,34 @@
-"""Ids and their positions in the matrix."""
+"""A side's ids, with their positions and their order as tensors."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from itertools import repeat
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-UNKNOWN = -1
+from gpucf.data.numbering import Numbering
 
 
 class Ids:
-    """Positions never change. New ids take spare ones, so tensors seldom have to grow."""
-
-    def __init__(self, names: Sequence[str] | range, device: torch.device) -> None:
-        """A range stands for the ids "0", "1", ..., which are spelled out only when needed."""
-        self._first_names = names
+    def __init__(self, numbering: Numbering, device: torch.device) -> None:
+        self.numbering = numbering
         self._device = device
-        self.capacity = len(names)
         self._ascending = np.empty(0, np.int32)  # positions, in id order
         self._tie_order = torch.empty(0, dtype=torch.int32, device=device)
 
-    @cached_property
+    @property
     def names(self) -> list[str]:
-        return list(map(str, self._first_names))
+        return self.numbering.names
 
-    @cached_property
-    def _positions(self) -> dict[str, int]:
-        return dict(zip(self.names, range(len(self.names)), strict=True))
+    @property
+    def capacity(self) -> int:
+        return self.numbering.capacity
 
     def find(self, ids: Iterable[str]) -> Tensor:
         """Positions, with UNKNOWN for an id that was never added."""
-        found = np.fromiter(map(self._positions.get, ids, repeat(UNKNOWN)), np.int64)
-        return torch.from_numpy(found).to(self._device)
-
-    def add(self, ids: Sequence[str]) -> Tensor:
-        """The positions of distinct ids, taking new ones where needed."""
-        for id_ in sorted(id_ for id_ in ids if id_ not in self._positions):
-            self._positions[id_] = len(self.names)
-            self.names.append(id_)
-        if len(self.names) > self.capacity:
-            self.capacity = len(self.names) + len(self.names) // 16 + 4
-        return self.find(ids)
+        return torch.from_numpy(self.numbering.find(ids)).to(self._device)
 
     def at(self, positions: Tensor) -> list[str]:
         return list(map(self.names.__getitem__, positions.tolist()))

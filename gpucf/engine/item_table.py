@@ -2,19 +2,21 @@
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.data.interactions import Interactions
+from gpucf.data.interactions import used
 from gpucf.engine import ease
 from gpucf.engine.fit import Fit
 from gpucf.engine.ids import Ids
-from gpucf.engine.matrix import Matrix
+from gpucf.engine.matrix import Matrix, entries_on_host
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
 from gpucf.kernels.transfer import to_device
+from gpucf.writes import ItemTable
 
 _ALWAYS_SOLVED = 2000  # items; beyond these, one with a single rater is not worth its cubic cost
 _CALIBRATION_ITEMS = 500
@@ -48,12 +50,21 @@ def table_of(fit: Fit, nearest: TopK) -> Sparse:
     return fit.backend.from_entries(rows, columns, weights, size, size)
 
 
-def adopt_table(backend: Backend, items: Ids, table: Interactions) -> Sparse:
+def labelled_table(matrix: Matrix, table: Sparse) -> ItemTable:
+    """Under the ids that it uses, since positions differ between copies of a model."""
+    sources, targets, weights = entries_on_host(table)
+    items, codes = used(matrix.ids["item"].names, np.concatenate([sources, targets]))
+    return ItemTable(items, codes[: len(sources)], codes[len(sources) :], weights)
+
+
+def adopt_table(backend: Backend, items: Ids, table: ItemTable) -> Sparse:
     """Lay out a table that was learned elsewhere. Items unknown here are left out."""
-    rows = items.find(table.users).int()[to_device(table.user_codes, backend.device)]
-    columns = items.find(table.items).int()[to_device(table.item_codes, backend.device)]
+    positions = items.find(table.items).int()
+    rows, columns = (
+        positions[to_device(c, backend.device)] for c in (table.sources, table.targets)
+    )
     known = (rows >= 0) & (columns >= 0)
-    weights = to_device(table.values, backend.device)[known]
+    weights = to_device(table.weights, backend.device)[known]
     return backend.from_entries(
         rows[known], columns[known], weights, items.capacity, items.capacity
     )

@@ -1,21 +1,22 @@
-"""The ratings, held both by user and by item, with their ids."""
+"""Each pair's value and liking, held both by user and by item, with their ids."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from gpucf.data.interactions import Interactions
-from gpucf.engine.ids import UNKNOWN, Ids
-from gpucf.engine.rows import BLANK, Rows, resized
-from gpucf.errors import InvalidInput, UnknownId
+from gpucf.data.interactions import Codes
+from gpucf.data.meaning import Values
+from gpucf.data.numbering import UNKNOWN, Numbering
+from gpucf.engine.ids import Ids
+from gpucf.engine.rows import Rows, resized
+from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_device, to_host
-from gpucf.limits import MAX_RATING
 from gpucf.queries import Side
 
 OTHER: dict[Side, Side] = {"user": "item", "item": "user"}
@@ -25,45 +26,106 @@ _FOLD_SHARE = 0.5  # of outdated entries to live ones
 _FEWEST_TO_FOLD = 1 << 16
 
 
-class Matrix:
-    """An id with no ratings keeps its position, and counts as unknown."""
+class Cells(NamedTuple):
+    """Distinct pairs of positions."""
 
-    def __init__(self, backend: Backend, users: Ids, items: Ids, by_user: Sparse) -> None:
+    users: Codes
+    items: Codes
+    values: Values
+    likings: Values | None  # None where each is 1, or where they follow from ratings
+
+
+class _Layer:
+    """One number per pair."""
+
+    def __init__(self, backend: Backend, by_user: Sparse) -> None:
         """`by_user` has no gaps."""
-        self.backend = backend
-        self.edits = 0
-        self.ids: dict[Side, Ids] = {"user": users, "item": items}
-        self._rows: dict[Side, Rows] = {
+        self._backend = backend
+        self.rows: dict[Side, Rows] = {
             "user": Rows(by_user),
             "item": Rows(backend.transposed(by_user)),
         }
 
-    @classmethod
-    def from_ratings(cls, backend: Backend, ratings: Interactions) -> Self:
-        """Positions follow id order, so that the order of the rows cannot change any sum."""
-        users, rows = _in_id_order(ratings.users, ratings.user_codes, backend.device)
-        items, columns = _in_id_order(ratings.items, ratings.item_codes, backend.device)
-        values = to_device(ratings.values, backend.device)
-        by_user = backend.from_entries(rows, columns, values, users.capacity, items.capacity)
-        return cls(backend, users, items, by_user)
+    def frozen(self) -> Sparse:
+        if self.rows["user"].stored > self.rows["user"].live:
+            self._fold("user")
+        return self.rows["user"].frozen()
+
+    def resize(self, ids: dict[Side, Ids]) -> None:
+        for side, rows in self.rows.items():
+            rows.sparse = resized(rows.sparse, ids[side].capacity, ids[OTHER[side]].capacity)
+
+    def changed(self, at: dict[Side, Tensor], values: Tensor) -> dict[Side, tuple[Tensor, Sparse]]:
+        """Per side, what to `put`."""
+        for side, rows in self.rows.items():
+            if rows.stored - rows.live > max(rows.live * _FOLD_SHARE, _FEWEST_TO_FOLD):
+                self._fold(side)
+        return {
+            side: rows.changed(self._backend, at[side], at[OTHER[side]], values)
+            for side, rows in self.rows.items()
+        }
+
+    def _fold(self, side: Side) -> None:
+        self.rows[side] = Rows(self._backend.transposed(self.rows[OTHER[side]].sparse))
+
+
+class Matrix:
+    """An id with no ratings keeps its position, and counts as unknown."""
+
+    def __init__(
+        self, backend: Backend, ids: dict[Side, Ids], values: Sparse, likings: Sparse | None
+    ) -> None:
+        """Both are by user, with the same pairs and no gaps."""
+        self.backend = backend
+        self.edits = 0
+        self.ids = ids
+        self._values = _Layer(backend, values)
+        self._likings = None if likings is None else _Layer(backend, likings)
 
     @classmethod
-    def from_csr(cls, backend: Backend, csr: Any) -> Self:
-        """Take a SciPy CSR matrix in canonical form as it is laid out."""
+    def of_cells(cls, backend: Backend, users: Numbering, items: Numbering, cells: Cells) -> Self:
+        device = backend.device
+        rows, columns = to_device(cells.users, device), to_device(cells.items, device)
+
+        def packed(numbers: Values) -> Sparse:
+            entries = (rows, columns, to_device(numbers, device))
+            return backend.from_entries(*entries, users.capacity, items.capacity)
+
+        likings = None if cells.likings is None else packed(cells.likings)
+        ids: dict[Side, Ids] = {"user": Ids(users, device), "item": Ids(items, device)}
+        return cls(backend, ids, packed(cells.values), likings)
+
+    @classmethod
+    def of_csr(cls, backend: Backend, csr: Any, values: Values, likings: Values | None) -> Self:
+        """Take the layout of a SciPy CSR matrix in canonical form as it is."""
         device, (height, width) = backend.device, csr.shape
         bounds = to_device(csr.indptr, device).long()
-        columns = to_device(csr.indices[: csr.nnz], device).to(torch.int32, copy=True)
-        values = to_device(csr.data[: csr.nnz], device).to(torch.float32, copy=True)
-        if len(values) and not all(abs(float(v)) <= MAX_RATING for v in values.aminmax()):
-            raise InvalidInput(f"a rating in the matrix is not finite or beyond ±{MAX_RATING:g}")
-        by_user = Sparse(bounds[:-1].clone(), bounds[1:].clone(), columns, values, width)
-        return cls(backend, Ids(range(height), device), Ids(range(width), device), by_user)
+
+        def packed(numbers: Values) -> Sparse:
+            columns = to_device(csr.indices[: csr.nnz], device).to(torch.int32, copy=True)
+            entries = (columns, to_device(numbers, device))
+            return Sparse(bounds[:-1].clone(), bounds[1:].clone(), *entries, width)
+
+        ids = {
+            s: Ids(Numbering(range(n)), device) for s, n in zip(OTHER, (height, width), strict=True)
+        }
+        return cls(backend, ids, packed(values), None if likings is None else packed(likings))
 
     def __len__(self) -> int:
-        return self._rows["user"].live
+        return self._values.rows["user"].live
+
+    def stored_numbers(self) -> int:
+        """A value per pair, and perhaps a liking."""
+        return len(self) * (1 if self._likings is None else 2)
 
     def rows(self, side: Side) -> Sparse:
-        return self._rows[side].sparse
+        return self._values.rows[side].sparse
+
+    def likings(self, side: Side) -> Sparse:
+        """For implicit feedback. They take room of their own only once one of them is not 1."""
+        if self._likings is None:
+            return replace(self.rows(side), binary=True)
+        return self._likings.rows[side].sparse
 
     def live(self, side: Side) -> Tensor:
         """A mask of the positions that have ratings."""
@@ -83,82 +145,52 @@ class Matrix:
             raise UnknownId(f"unknown {side} {ids[listed.index(UNKNOWN)]!r}: it has no ratings")
         return positions
 
-    def rate(self, ratings: Interactions) -> Touched:
-        return self._set(*self._add_ids(ratings), to_device(ratings.values, self.backend.device))
-
-    def increment(self, amounts: Interactions) -> Touched:
-        users, items = self._add_ids(amounts)
-        by_user = self.rows("user")
-        distinct_users = users.unique()
-        local_rows, old_items, old_counts = by_user.take(distinct_users).entries()
-        keys = torch.cat([users, distinct_users[local_rows]]) * by_user.width
-        keys, slots = (keys + torch.cat([items, old_items])).unique(return_inverse=True)
-        terms = torch.cat([to_device(amounts.values, keys.device).double(), old_counts])
-        totals = terms.new_zeros(len(keys)).index_add_(0, slots, terms)
-        return self._set(users, items, totals[slots[: len(users)]].clamp(max=MAX_RATING).float())
-
-    def unrate(self, pairs: Interactions) -> Touched:
-        device = self.backend.device
-        users = self.find("user", pairs.users)[to_device(pairs.user_codes, device)]
-        items = self.find("item", pairs.items)[to_device(pairs.item_codes, device)]
-        known = (users != UNKNOWN) & (items != UNKNOWN)
-        return self._remove(users[known], items[known])
-
-    def delete(self, side: Side, ids: Sequence[str]) -> Touched:
+    def cells_of(self, side: Side, ids: Sequence[str]) -> tuple[Codes, Codes]:
+        """The users and the items of the pairs that those ids are in."""
         positions = self.find(side, ids)
         positions = positions[positions != UNKNOWN]
         local_rows, others, _ = self.rows(side).take(positions).entries()
-        pairs = {side: positions[local_rows], OTHER[side]: others}
-        return self._remove(pairs["user"], pairs["item"])
+        at = {side: positions[local_rows], OTHER[side]: others}
+        return to_host(at["user"].int()), to_host(at["item"].int())
 
-    def frozen(self) -> Sparse:
-        """The ratings by user as they are now, without gaps. Later writes leave it unchanged."""
-        if self._rows["user"].stored > len(self):
-            self._fold("user")
-        return self._rows["user"].frozen()
+    def make_room(self) -> None:
+        """For the ids that were numbered since the last write."""
+        if (self.rows("user").height, self.rows("user").width) != self.shape():
+            for layer in filter(None, (self._values, self._likings)):
+                layer.resize(self.ids)
 
-    def labelled(self, side: Side, packed: Sparse) -> Interactions:
-        """The entries of a [side, items] matrix without gaps, under their ids."""
-        counts = to_host(packed.counts())
-        rows = np.repeat(np.arange(packed.height, dtype=np.int32), counts)
-        entries = (rows, to_host(packed.columns), to_host(packed.values))
-        return Interactions(self.ids[side].names, self.ids["item"].names, *entries).take(
-            slice(None)
-        )
+    def shape(self) -> tuple[int, int]:
+        return self.ids["user"].capacity, self.ids["item"].capacity
 
-    def _add_ids(self, ratings: Interactions) -> tuple[Tensor, Tensor]:
+    def set(self, cells: Cells) -> Touched:
+        """A BLANK value removes its pair."""
         device = self.backend.device
-        users = self.ids["user"].add(ratings.users)[to_device(ratings.user_codes, device)]
-        items = self.ids["item"].add(ratings.items)[to_device(ratings.item_codes, device)]
-        for side, rows in self._rows.items():
-            shape = (self.ids[side].capacity, self.ids[OTHER[side]].capacity)
-            rows.sparse = resized(rows.sparse, *shape)
-        return users, items
-
-    def _remove(self, users: Tensor, items: Tensor) -> Touched:
-        return self._set(users, items, torch.full_like(users, BLANK, dtype=torch.float32))
-
-    def _set(self, users: Tensor, items: Tensor, values: Tensor) -> Touched:
+        at = {side: to_device(p, device).long() for side, p in zip(OTHER, cells[:2], strict=True)}
+        if self._likings is None and cells.likings is not None:
+            values = self._values.frozen()
+            ones = replace(
+                values, columns=values.columns.clone(), values=torch.ones_like(values.values)
+            )
+            self._likings = _Layer(self.backend, ones)
+        numbers = {self._values: cells.values}
+        if self._likings is not None:  # times 0 plus 1 is 1, and keeps a BLANK
+            numbers[self._likings] = (
+                cells.values * 0 + 1 if cells.likings is None else cells.likings
+            )
         # All that can run out of memory comes before the first `put`.
-        for side, rows in self._rows.items():
-            if rows.stored - rows.live > max(rows.live * _FOLD_SHARE, _FEWEST_TO_FOLD):
-                self._fold(side)
-        by_user = self._rows["user"].changed(self.backend, users, items, values)
-        by_item = self._rows["item"].changed(self.backend, items, users, values)
+        changed = {layer: layer.changed(at, to_device(n, device)) for layer, n in numbers.items()}
         self.edits += 1
-        self._rows["user"].put(*by_user)
-        self._rows["item"].put(*by_item)
-        return {"user": by_user[0], "item": by_item[0]}
+        for layer, sides in changed.items():
+            for side, (rows, contents) in sides.items():
+                layer.rows[side].put(rows, contents)
+        return {side: rows for side, (rows, _) in changed[self._values].items()}
 
-    def _fold(self, side: Side) -> None:
-        self._rows[side] = Rows(self.backend.transposed(self.rows(OTHER[side])))
+    def frozen(self) -> tuple[Sparse, Sparse | None]:
+        """The values and likings by user, without gaps. Later writes leave them unchanged."""
+        return self._values.frozen(), None if self._likings is None else self._likings.frozen()
 
 
-def _in_id_order(
-    names: Sequence[str], codes: NDArray[np.int32], device: torch.device
-) -> tuple[Ids, Tensor]:
-    ascending = sorted(range(len(names)), key=names.__getitem__)
-    positions = np.empty(len(names), np.int32)
-    positions[ascending] = np.arange(len(names), dtype=np.int32)
-    recoded = to_device(positions, device).index_select(0, to_device(codes, device))
-    return Ids([names[code] for code in ascending], device), recoded
+def entries_on_host(packed: Sparse) -> tuple[Codes, Codes, Values]:
+    """The rows, columns and stored values of a matrix without gaps."""
+    rows = np.repeat(np.arange(packed.height, dtype=np.int32), to_host(packed.counts()))
+    return rows, to_host(packed.columns), to_host(packed.values)

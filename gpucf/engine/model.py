@@ -1,18 +1,23 @@
 """The state of one data set, and how writes change it."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from gpucf.data.interactions import Interactions
+from gpucf.data.ledger import Change, Ledger
+from gpucf.data.meaning import Meaning
+from gpucf.data.records import Records, joined, pairs_of
+from gpucf.data.times import NO_TIME, cutoff, expired
 from gpucf.engine.catalogue import Catalogue
 from gpucf.engine.fit import Fit
-from gpucf.engine.item_table import adopt_table, learn_table
-from gpucf.engine.matrix import OTHER, Matrix, Touched
+from gpucf.engine.item_table import adopt_table, labelled_table, learn_table
+from gpucf.engine.matrix import OTHER, Matrix, Touched, entries_on_host
 from gpucf.engine.rows import resized
+from gpucf.engine.signal import Signal
 from gpucf.engine.vectors import Vectors
+from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 from gpucf.queries import Side
 from gpucf.settings import Settings
@@ -21,45 +26,81 @@ from gpucf.writes import Write
 REFIT_SHARE = 0.05  # of the ratings that must change before the statistics are fitted again
 ALWAYS_REFIT_UP_TO = 1000  # ratings
 _SPARE_ID_SHARE = 0.5  # of positions without ratings, at which a refit numbers the ids anew
+_TABLE_SETTINGS = ("feedback", "scale", "events", "recommend")
 
 
 class Model:
-    """Refits depend only on the sequence of writes, so all copies of a model agree on them."""
+    """The ledger is the data, and the matrix follows from it.
 
-    def __init__(self, matrix: Matrix, settings: Settings) -> None:
+    Refits depend only on the sequence of writes, so all copies of a model agree on them.
+    """
+
+    def __init__(
+        self, matrix: Matrix, settings: Settings, meaning: Meaning, ledger: Ledger | None = None
+    ) -> None:
+        """With no ledger, each of the matrix's values is a rating or total with no time."""
         self.matrix = matrix
         self.backend = matrix.backend
         self.settings = settings
+        self.meaning = meaning
         self.catalogue = Catalogue()
         self.version = 0
-        self._counted = 0  # values that must be set before these stop being taken for counts
+        if ledger is not None:
+            self.ledger = ledger
+        self._signal = Signal.of(settings, meaning)
+        self._now = NO_TIME  # the time of the latest write, by which events expire
         self._item_table: Sparse | None
         self._fit_anew()
 
+    @classmethod
+    def of(
+        cls, backend: Backend, interactions: Interactions, settings: Settings, meaning: Meaning
+    ) -> "Model":
+        ledger = Ledger.of(interactions)
+        return cls(Signal.of(settings, meaning).matrix(backend, ledger), settings, meaning, ledger)
+
+    @cached_property
+    def ledger(self) -> Ledger:
+        """Made only for the first write, so that a matrix which is only asked costs no more."""
+        users, items, values = entries_on_host(self.matrix.frozen()[0])
+        ids, records = self.matrix.ids, Records(pairs_of(users, items), values)
+        return Ledger(ids["user"].numbering, ids["item"].numbering, records)
+
     def apply(self, writes: Iterable[Write]) -> None:
-        """Apply writes that were accepted. Runs of ratings go in as one, up to the next refit."""
-        run: list[Interactions] = []
+        """Apply writes that were accepted. Runs of one kind go in as one, up to the next refit."""
+        run: list[Write] = []
         for write in writes:
-            if write.kind == "rate" and write.ratings is not None:
-                run.append(write.ratings)
-                self._changes += len(write.ratings)
-                self._counted = max(self._counted - len(write.ratings), 0)
+            may_join = self._may_join(write)
+            if run and not (may_join and write.kind == run[0].kind):
+                self._note(self._put(run))
+                run = []
+            self._now = write.time
+            if may_join:
+                run.append(write)
+                self._changes += len(write.interactions or ())
                 if self._refit_due():
-                    self._rate(run)
+                    self._note(self._put(run))
+                    run = []
             else:
-                self._rate(run)
-                self._apply_other(write)
-        self._rate(run)
+                self._apply_alone(write)
+            self.catalogue.retitle(write.titles)
+            self.catalogue.describe(write.items)
+        if run:
+            self._note(self._put(run))
 
     def refit(self) -> None:
+        self._expire()
         matrix = self.matrix
         if any(matrix.live(s).sum() < _SPARE_ID_SHARE * matrix.ids[s].capacity - 64 for s in OTHER):
-            self._replace(self.ratings())
-        else:
-            self._fit_anew()
+            ledger = Ledger.of(self.ledger.interactions())
+            self.matrix, self.ledger = self._signal.matrix(self.backend, ledger), ledger
+        self._fit_anew()
 
     def ratings(self) -> Interactions:
-        return self.matrix.labelled("user", self.matrix.frozen())
+        """Each pair with its value in the matrix."""
+        users, items = (self.matrix.ids[side].names for side in OTHER)
+        entries = entries_on_host(self.matrix.frozen()[0])
+        return Interactions(users, items, *entries).take(slice(None))
 
     def item_table(self) -> Sparse:
         if self._item_table is None:
@@ -68,103 +109,126 @@ class Model:
         self._item_table = resized(self._item_table, size, size)
         return self._item_table
 
-    def prepare_refit(self) -> Write:
-        """A refit that carries the item table of the current ratings, so it is learned once."""
+    def prepare_refit(self, now: int) -> Write:
+        """A refit that carries the item table of the current data, so it is learned once."""
         if self.settings.recommend.method == "user":
-            return Write("refit")
-        table = learn_table(Fit(self.matrix, self.settings, self._counted > 0))
-        settings = self.settings.chosen()
-        return Write("refit", table=self.matrix.labelled("item", table), settings=settings)
+            return Write("refit", time=now)
+        matrix = self.matrix
+        if self.settings.retention:
+            records = self.ledger.records()
+            old = expired(records.times, records.events, cutoff(now, self.settings.retention))
+            if old is not None:
+                matrix = self._signal.matrix(self.backend, self.ledger, records.take(~old))
+        table = labelled_table(matrix, learn_table(Fit(matrix, self.settings, self.meaning)))
+        return Write("refit", table=table, table_basis=self._table_basis(), time=now)
 
     def snapshot(self, refit: Write) -> Write:
-        """The one write that rebuilds the ratings and the fit, just after that refit."""
-        return replace(refit, kind="replace", ratings=self.ratings(), counted=self._counted)
+        """The one write that rebuilds the interactions and the fit, just after that refit."""
+        return replace(refit, kind="replace", interactions=self.ledger.interactions())
 
-    def _table_still_holds(self) -> bool:
-        return not self._changes and _same_table(self.fit.settings.chosen(), self.settings.chosen())
+    def _may_join(self, write: Write) -> bool:
+        """The events of a log are checked against those before them, so each log goes in alone."""
+        is_log = write.kind == "rate" and write.interactions and write.interactions.events
+        is_plain = write.kind in ("rate", "record") and not is_log
+        return is_plain and len(self.matrix) > 0 and not self._restates(write)
 
-    def _fit_anew(self) -> None:
-        self.fit = Fit(self.matrix, self.settings, self._counted > 0)
-        self.vectors = Vectors(self.matrix, self.fit)
-        self._shape = self._current_shape()
-        self._item_table = None
-        self._changes = 0
+    def _restates(self, write: Write) -> bool:
+        """Whether the settings or the meaning change. A doubt about a guess changes no answer."""
+        settings = write.settings or self.settings
+        if settings is not self.settings and settings.chosen() != self.settings.chosen():
+            return True
+        return write.meaning is not None and write.meaning[:2] != self.meaning[:2]
 
-    def _apply_other(self, write: Write) -> None:
-        match write:
-            case Write("increment", Interactions() as amounts):
-                # Growing counts soon look like stars, so what began as counts stays so.
-                if self._counted or not len(self.matrix) or self.fit.looks_implicit:
-                    self._counted = len(self.matrix) + len(amounts)
-                self._changes += len(amounts)
-                self._note(self.matrix.increment(amounts))
-            case Write("unrate", Interactions() as pairs):
-                self._changes += len(pairs)
-                self._note(self.matrix.unrate(pairs))
-            case Write("delete_user" | "delete_item"):
-                before = len(self.matrix)
-                side: Side = "user" if write.kind == "delete_user" else "item"
-                touched = self.matrix.delete(side, write.ids)
-                self._changes += before - len(self.matrix)
-                self._note(touched)
-            case Write("hide" | "show"):
-                self.catalogue.set_hidden(write.ids, write.kind == "hide")
-            case Write("describe"):
-                self.catalogue.describe(write.items)
-            case Write("replace", Interactions() as ratings):
-                self._counted = write.counted
-                self._replace(ratings)
-            case Write("configure") if self._table_still_holds():
-                table = self._item_table
-                self._fit_anew()
-                self._item_table = table
-            case Write("refit" | "configure"):
-                self.refit()
-        if write.table is not None and _same_table(write.settings, self.settings.chosen()):
+    def _apply_alone(self, write: Write) -> None:
+        rows, restates = write.interactions, self._restates(write)
+        is_first = write.kind in ("rate", "record") and not len(self.matrix)
+        if rows is not None and (write.kind == "replace" or is_first):
+            self._restate(write, Ledger.of(rows, write.time, adding=write.kind == "record"))
+            self.refit()
+        elif write.kind == "configure":
+            self._configure(write)
+        elif write.kind in ("hide", "show"):
+            self.catalogue.set_hidden(write.ids, write.kind == "hide")
+        elif restates or write.kind == "refit":
+            self._restate(write)
+            if rows is not None:
+                self._put([write])
+            self.refit()
+        elif write.kind != "describe":
+            self._note(self._edit(write))
+        if write.table is not None and write.table_basis == self._table_basis():
             self._item_table = adopt_table(self.backend, self.matrix.ids["item"], write.table)
 
-    def _rate(self, run: list[Interactions]) -> None:
-        if run and not len(self.matrix):
-            self._replace(_joined(run))
-        elif run:
-            self._note(self.matrix.rate(_joined(run)))
-        run.clear()
+    def _restate(self, write: Write, ledger: Ledger | None = None) -> None:
+        """Take on the write's settings and meaning, and perhaps other interactions."""
+        settings, meaning = write.settings or self.settings, write.meaning or self.meaning
+        signal = Signal.of(settings, meaning)
+        if ledger is not None or signal != self._signal:
+            ledger = ledger or self.ledger
+            self.matrix, self.ledger = signal.matrix(self.backend, ledger), ledger
+        self.settings, self.meaning, self._signal = settings, meaning, signal
 
-    def _replace(self, ratings: Interactions) -> None:
-        self.matrix = Matrix.from_ratings(self.backend, ratings)
-        self._fit_anew()
+    def _configure(self, write: Write) -> None:
+        """An item table takes long to learn, so it stays if it would come out the same."""
+        basis, table = self._table_basis(), self._item_table
+        self._restate(write)
+        self._expire()
+        if self._changes or basis != self._table_basis():
+            self.refit()
+        else:
+            self._fit_anew()
+            self._item_table = table
+
+    def _edit(self, write: Write) -> Touched:
+        if write.interactions is None:
+            side: Side = "user" if write.kind == "delete_user" else "item"
+            pairs = pairs_of(*self.matrix.cells_of(side, write.ids))
+            self._changes += len(pairs)
+            return self._commit(self.ledger.removing(pairs))
+        self._changes += len(write.interactions)
+        if write.kind == "unrate":
+            return self._commit(self.ledger.removing(self.ledger.pairs(write.interactions)))
+        return self._put([write])
+
+    def _put(self, run: list[Write]) -> Touched:
+        ledger = self.ledger
+        parts = [ledger.numbered(w.interactions, w.time) for w in run if w.interactions]
+        self.matrix.make_room()
+        return self._commit(ledger.writing(joined(parts), adding=run[0].kind == "record"))
+
+    def _commit(self, change: Change) -> Touched:
+        """The matrix first: if the device runs out of memory, neither has changed."""
+        touched = self.matrix.set(self._signal.changed(change, self.ledger.events))
+        self.ledger.commit(change)
+        return touched
+
+    def _expire(self) -> None:
+        if self.settings.retention and self._now != NO_TIME:
+            change = self.ledger.expiring(cutoff(self._now, self.settings.retention))
+            if len(change.pairs):
+                self._changes += len(change.pairs)
+                self._commit(change)
+
+    def _table_basis(self) -> dict[str, Any]:
+        """What an item table depends on, besides the interactions."""
+        chosen = self.settings.chosen()
+        return {key: chosen.get(key) for key in _TABLE_SETTINGS} | {"meaning": [*self.meaning[:2]]}
+
+    def _fit_anew(self) -> None:
+        self.fit = Fit(self.matrix, self.settings, self.meaning)
+        self.vectors = Vectors(self.matrix, self.fit)
+        self._shape = self.matrix.shape()
+        self._item_table = None
+        self._changes = 0
 
     def _note(self, touched: Touched) -> None:
         if self._refit_due():
             self.refit()
-        elif self._shape != self._current_shape():
-            self.vectors, self._shape = Vectors(self.matrix, self.fit), self._current_shape()
+        elif self._shape != self.matrix.shape():
+            self.vectors, self._shape = Vectors(self.matrix, self.fit), self.matrix.shape()
         else:
             self.vectors.outdate(touched)
 
     def _refit_due(self) -> bool:
         fitted = self.fit.rating_count
         return fitted <= ALWAYS_REFIT_UP_TO or self._changes >= REFIT_SHARE * fitted
-
-    def _current_shape(self) -> tuple[int, int]:
-        return self.matrix.ids["user"].capacity, self.matrix.ids["item"].capacity
-
-
-def _same_table(settings: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
-    """Whether two choices of settings lead to the same item table."""
-    return all(settings.get(key) == other.get(key) for key in ("feedback", "scale", "recommend"))
-
-
-def _joined(batches: Sequence[Interactions]) -> Interactions:
-    if len(batches) == 1:
-        return batches[0]
-    users: dict[str, int] = {}
-    items: dict[str, int] = {}
-
-    def codes(known: dict[str, int], ids: Sequence[str]) -> np.ndarray:
-        return np.array([known.setdefault(id_, len(known)) for id_ in ids], np.int32)
-
-    user_codes = np.concatenate([codes(users, b.users)[b.user_codes] for b in batches])
-    item_codes = np.concatenate([codes(items, b.items)[b.item_codes] for b in batches])
-    values = np.concatenate([batch.values for batch in batches])
-    return Interactions(list(users), list(items), user_codes, item_codes, values)

@@ -16,8 +16,13 @@ _LARGEST_TILE = 1 << 21  # candidates; larger tiles only leave the cache
 _VETO = -1e9  # one like outweighs any number of dislikes
 
 
-def top_up(model: Model, lists: Lists, scores: Product, selection: Selection) -> None:
-    """Append to each short row the most popular items that it may hold, with score 0."""
+def top_up(
+    model: Model, lists: Lists, scores: Product, likings: Sparse, selection: Selection
+) -> None:
+    """Append to each short row the most popular items that it may hold, with score 0.
+
+    `likings` are those of the rows' own users.
+    """
     short = (lists.personal < selection.k).nonzero().flatten()
     if len(short) and selection.excluded is not None:  # on a small catalogue, often none is left
         unseen = model.matrix.live("item").sum() - selection.excluded.take(short).counts()
@@ -34,11 +39,11 @@ def top_up(model: Model, lists: Lists, scores: Product, selection: Selection) ->
             free = _unused(lists.columns[rows], rows, ranks, len(popular), selection.excluded)
             has_room = free.any(1)
             rows, free = rows[has_room], free[has_room]
-            if len(rows) and model.fit.neutral is not None:
+            if len(rows) and not (likings.binary and model.vectors.rows("user", "liking").binary):
                 among = Selection(
                     len(popular), selection.tie_order, allowed=ranks[:-1] < len(popular)
                 )
-                free.scatter_(1, ranks[_only_disliked(model, scores, rows, among)], False)
+                free.scatter_(1, ranks[_only_disliked(model, scores, likings, rows, among)], False)
             lists.columns[rows] = _appended(lists.columns[rows], popular, free)
         if len(popular) < count:
             return
@@ -77,7 +82,9 @@ def _unused(listed: Tensor, rows: Tensor, ranks: Tensor, count: int, seen: Spars
     return free
 
 
-def _only_disliked(model: Model, scores: Product, rows: Tensor, among: Selection) -> Tensor:
+def _only_disliked(
+    model: Model, scores: Product, own: Sparse, rows: Tensor, among: Selection
+) -> Tensor:
     """Per row, the items that have a dislike behind their score and no like, then -1s."""
 
     def votes(likings: Tensor) -> Tensor:
@@ -91,7 +98,7 @@ def _only_disliked(model: Model, scores: Product, rows: Tensor, among: Selection
         left = replace(left, binary=True)
     else:
         right = _recoded(scores.right, used, lambda weights: weights > 0)
-        left = _recoded(model.vectors.read(left, "liking"), every_row >= 0, votes)
+        left = _recoded(own.take(rows), every_row >= 0, votes)
     return model.backend.top_k(Product(left, right), every_row, among).columns
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpucf.engine.ids import UNKNOWN
+from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.model import Model
 from gpucf.engine.vectors import Reading
 from gpucf.kernels.operands import Product, Sparse

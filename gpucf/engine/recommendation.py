@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from gpucf.engine.ids import UNKNOWN
+from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.lists import Lists, among_live, at_most, tiled
 from gpucf.engine.model import Model
 from gpucf.engine.popularity import top_up
@@ -15,14 +15,16 @@ from gpucf.queries import HistoryQuery
 
 
 class Audience(NamedTuple):
-    """Those to recommend for: their raw ratings, and their positions if they are stored users."""
+    """Those to recommend for, with their positions if they are stored users."""
 
     ratings: Sparse
+    likings: Sparse
     users: Tensor | None = None
 
     @classmethod
     def of_users(cls, model: Model, users: Tensor) -> "Audience":
-        return cls(model.matrix.rows("user").take(users), users)
+        likings = model.vectors.rows("user", "liking").take(users)
+        return cls(model.matrix.rows("user").take(users), likings, users)
 
     @classmethod
     def of_history(cls, model: Model, query: HistoryQuery) -> "Audience":
@@ -32,7 +34,10 @@ class Audience(NamedTuple):
         values = torch.tensor(ratings, dtype=torch.float32, device=items.device)
         columns, values = items[items != UNKNOWN].int(), values[items != UNKNOWN]
         width = model.matrix.ids["item"].capacity
-        return cls(model.backend.from_entries(torch.zeros_like(columns), columns, values, 1, width))
+        history = model.backend.from_entries(torch.zeros_like(columns), columns, values, 1, width)
+        if model.fit.feedback == "implicit" and all(rating > 0 for rating in ratings):
+            return cls(history, replace(history, binary=True))  # so no dislikes are looked for
+        return cls(history, model.vectors.read(history, "liking"))
 
 
 def recommend(
@@ -83,7 +88,7 @@ def rank_scores(
         excluded=None if include_seen else audience.ratings,
     )
     lists = Lists.of(model.backend.top_k(product, _all_rows(product.left), selection))
-    top_up(model, lists, product, selection)
+    top_up(model, lists, product, audience.likings, selection)
     return lists
 
 
@@ -95,7 +100,8 @@ def scores(model: Model, audience: Audience) -> Product:
 
 
 def item_scores(model: Model, audience: Audience, table: Sparse) -> Product:
-    return Product(_weights(model, audience.ratings), table)
+    by_liking = model.settings.recommend.weight == "liking"
+    return Product(audience.likings if by_liking else audience.ratings, table)
 
 
 def neighbours(model: Model, audience: Audience) -> TopK:
@@ -119,12 +125,8 @@ def neighbour_scores(model: Model, nearest: TopK) -> Product:
     ends = starts + (nearest.columns >= 0).sum(1)
     weights = nearest.scores.flatten() ** model.settings.recommend.power
     left = Sparse(starts, ends, nearest.columns.flatten(), weights, by_user.height)
-    return Product(left, _weights(model, by_user))
-
-
-def _weights(model: Model, ratings: Sparse) -> Sparse:
     by_liking = model.settings.recommend.weight == "liking"
-    return model.vectors.read(ratings, "liking" if by_liking else "none")
+    return Product(left, model.vectors.rows("user", "liking") if by_liking else by_user)
 
 
 def _all_rows(matrix: Sparse) -> Tensor:

@@ -6,14 +6,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import torch
 
+from gpucf.admission import Proposal, State, admit, guessed
+from gpucf.data import times
 from gpucf.data.interactions import Interactions
+from gpucf.data.rows import as_rating
 from gpucf.engine.answers import answer, answer_all
-from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.engine.saving import load_model, save_model
-from gpucf.files import as_ratings
+from gpucf.engine.signal import Signal
+from gpucf.files import ReadOptions
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
 from gpucf.queries import CachedKind, Query
@@ -30,6 +34,7 @@ from gpucf.results import (
 from gpucf.settings import Feedback, Scale, Settings, SettingsSource, merge
 from gpucf.validation import Id, as_ids
 from gpucf.vocabulary import Queries, Writes
+from gpucf.vocabulary.writes import loading
 from gpucf.writes import Write
 
 
@@ -48,40 +53,50 @@ class Recommender(
         *,
         backend: str = "auto",
         memory_bytes: int | None = None,
+        read: ReadOptions | None = None,
         settings: SettingsSource = None,
         **changes: Any,
     ) -> None:
-        """`ratings` is a path, a table, a SciPy matrix, or (user, item[, rating]) rows.
+        """`ratings` is whatever `rate_many` takes, and `read` says how to read a file or a table.
 
         `settings` is a mapping or a JSON file, and further keywords are settings too.
         `memory_bytes` bounds the scratch memory of a computation.
         """
-        chosen = merge(Settings(), settings, changes)
-        matrix = _matrix(choose_backend(device, backend, memory_bytes), ratings, chosen)
-        self._model = Model(matrix, chosen)
+        state = State(merge(Settings(), settings, changes))
+        kernels = choose_backend(device, backend, memory_bytes)
+        self.report: tuple[str, ...] = ()  # how the latest file or table was read
         self._lock = threading.Lock()
+        if _is_plain_csr(ratings) and state.settings.scale is None:
+            self._model, self._state = _of_csr(kernels, ratings, state)
+        else:
+            self._state = state
+            self._model = Model.of(kernels, Interactions.empty(), state.settings, state.meaning)
+            self._write(lambda: loading("rate", ratings, read))
+            self._model.version = 0
 
     @classmethod
     def load(cls, path: str | Path, device: str | torch.device = "auto", **options: Any) -> Self:
         """Open what `save` wrote. Options are those of the constructor."""
-        saved = load_model(path)
-        settings = merge(Settings.of(**saved.settings), options.pop("settings", None), {})
+        version, state, (whole, *others) = load_model(path)
+        settings = merge(state.settings, options.pop("settings", None), {})
         recommender = cls((), device, settings=settings, **options)
-        recommender._model.apply(saved.writes)
-        recommender._model.version = saved.version
+        recommender._state = state._replace(settings=recommender.settings)
+        recommender._model.apply([replace(whole, meaning=state.meaning, time=times.now()), *others])
+        recommender._model.version = version
         return recommender
 
     @classmethod
     def of_model(cls, model: Model) -> Self:
         """Answer from a model that nothing else uses any more, such as a copy of the service's."""
         recommender = cls.__new__(cls)
-        recommender._model, recommender._lock = model, threading.Lock()
+        recommender._model, recommender._state = model, State(model.settings, model.meaning)
+        recommender.report, recommender._lock = (), threading.Lock()
         return recommender
 
     def save(self, path: str | Path) -> None:
         """Write everything to one file. This refits, so that the loaded copy answers alike."""
         with self._lock:
-            save_model(self._model, path)
+            save_model(self._model, self._state, path)
 
     @property
     def device(self) -> torch.device:
@@ -97,7 +112,7 @@ class Recommender(
 
     @property
     def feedback(self) -> Feedback:
-        """As set, or as inferred from the ratings."""
+        """As set, declared or guessed."""
         return self._model.fit.feedback
 
     @property
@@ -106,10 +121,14 @@ class Recommender(
         return self._model.fit.scale
 
     def ratings(self) -> Interactions:
-        """A copy of the current ratings. Iterating gives (user, item, rating) rows."""
+        """A copy of each pair's current value. Iterating gives (user, item, rating) rows."""
         with self._lock:
-            ratings = self._model.ratings()
-            return replace(ratings, values=ratings.values.copy())
+            return self._copy(self._model.ratings())
+
+    def interactions(self) -> Interactions:
+        """A copy of all that is stored, with times and events. See its `rows()`."""
+        with self._lock:
+            return self._copy(self._model.ledger.interactions())
 
     def items(self, ids: Iterable[Id]) -> list[Item]:
         """Titles and tags. An item that was never described has neither."""
@@ -124,16 +143,10 @@ class Recommender(
     def all_recommendations(self, n: int = 10) -> RankingTable:
         return self._all("recommend", n)
 
-    def configure(self, settings: SettingsSource = None, **changes: Any) -> Receipt:
-        """Change the given settings and keep the others."""
-        with self._lock:
-            self._model.settings = merge(self.settings, settings, changes)
-            return self._apply(Write("configure"))
-
     def recompute(self) -> None:
         """Fit the statistics that may lag, such as biases and item tables, to the ratings now."""
         with self._lock:
-            self._model.refit()
+            self._model.apply([Write("refit", time=times.now())])
 
     def _all(self, kind: CachedKind, n: int) -> RankingTable:
         with self._lock:
@@ -143,23 +156,37 @@ class Recommender(
         with self._lock:
             return answer(self._model, query)
 
-    def _write(self, build: Callable[[], Write]) -> Receipt:
-        write = build()
+    def _write(self, build: Callable[[], Proposal]) -> Receipt:
+        proposal = build()
         with self._lock:
-            write.check_scale(self.settings.scale)
-            return self._apply(write)
+            admitted = admit(proposal, self._state, now := times.now())
+            self._model.apply([replace(admitted.write, time=now)])
+            self._model.version += 1
+            self._state, self.report = admitted.after(self._state), admitted.report or self.report
+            return Receipt(self._model.version, report=admitted.report)
 
-    def _apply(self, write: Write) -> Receipt:
-        self._model.apply([write])
-        self._model.version += 1
-        return Receipt(self._model.version)
+    def _copy(self, stored: Interactions) -> Interactions:
+        """It declares what makes it load back with the same meaning."""
+        columns = {
+            name: column.copy()
+            for name, column in vars(stored).items()
+            if isinstance(column, np.ndarray)
+        }
+        return replace(stored, **columns, meaning=self._model.fit.declaration())  # type: ignore[arg-type]
 
 
-def _matrix(backend: Backend, source: Any, settings: Settings) -> Matrix:
+def _is_plain_csr(source: Any) -> bool:
     is_csr = not isinstance(source, str) and getattr(source, "format", None) == "csr"
-    plain_csr = is_csr and source.ndim == 2 and source.dtype.kind in "fib"
-    if plain_csr and source.has_canonical_format and settings.scale is None:
-        return Matrix.from_csr(backend, source)
-    ratings = as_ratings(source)
-    ratings.check_scale(settings.scale)
-    return Matrix.from_ratings(backend, ratings)
+    return (
+        is_csr and source.ndim == 2 and source.dtype.kind in "fib" and source.has_canonical_format
+    )
+
+
+def _of_csr(backend: Backend, csr: Any, state: State) -> tuple[Model, State]:
+    """Its layout is already that of the matrix, so no id or pair need be looked at."""
+    values = csr.data[: csr.nnz].astype(np.float32)
+    for extreme in (values.min(initial=0), values.max(initial=0)):
+        as_rating(extreme)
+    meaning, evidence, _ = guessed(state.meaning, state.evidence, values)
+    matrix = Signal.of(state.settings, meaning).csr_matrix(backend, csr, values)
+    return Model(matrix, state.settings, meaning), State(state.settings, meaning, evidence)

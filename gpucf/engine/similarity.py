@@ -15,8 +15,8 @@ from gpucf.results import Pair, Similarity
 def _cosines(model: Model, side: Side) -> Product:
     settings, implicit = model.settings, model.fit.feedback == "implicit"
     if side == "user":
-        return model.vectors.cosines(side, settings.similar_users, "binary" if implicit else "mean")
-    cosines = model.vectors.cosines(side, settings.similar_items, "binary" if implicit else "none")
+        return model.vectors.cosines(side, settings.similar_users, "liking" if implicit else "mean")
+    cosines = model.vectors.cosines(side, settings.similar_items, "liking" if implicit else "none")
     return replace(cosines, shrink=model.fit.similar_items_shrink)
 
 

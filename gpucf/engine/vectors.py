@@ -72,11 +72,12 @@ class Vectors:
         return self._measured("item", "popularity", totals)
 
     def shunned(self) -> Tensor:
-        """A mask of the items that someone disliked and nobody liked."""
+        """A mask of the items that nobody liked, and someone disliked or used 0 times."""
         totals = self.popularity()
 
         def judged(items: Tensor | None) -> Tensor:
-            shunned = (totals if items is None else totals[items]) < 0
+            some = totals if items is None else totals[items]
+            shunned = some <= 0 if self._fit.neutral is None else some < 0
             doubtful = shunned.nonzero().flatten()
             rows, _, likings = self._view("item", "liking", items).take(doubtful).entries()
             return shunned.index_fill_(0, doubtful[rows[likings > 0]], False)
@@ -93,6 +94,8 @@ class Vectors:
             return replace(
                 ratings, offset=mean, row_offsets=of[side], column_offsets=of[OTHER[side]]
             )
+        if reading == "liking" and self._fit.neutral is None:
+            return self._matrix.likings(side)
         return self.read(ratings, reading)
 
     def columns(self, side: Side, reading: Reading) -> Sparse:
@@ -102,13 +105,15 @@ class Vectors:
         return self.rows(OTHER[side], reading)
 
     def read(self, ratings: Sparse, centre: Centre) -> Sparse:
-        """Any rows of raw ratings, stored or not, as vectors."""
+        """Rows of ratings or totals as vectors. Stored likings come from `rows`."""
         if centre == "none":
             return ratings
         if centre == "mean":
             return replace(ratings, row_offsets=self._means(ratings))
-        if centre == "binary" or self._fit.neutral is None:
+        if centre == "binary":
             return replace(ratings, binary=True)
+        if self._fit.neutral is None:
+            return replace(ratings, values=ratings.values.sign())
         return replace(ratings, offset=self._fit.neutral)
 
     def cosines(

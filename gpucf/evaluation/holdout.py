@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.interactions import Interactions
-from gpucf.engine.fit import Fit
-from gpucf.engine.ids import UNKNOWN
-from gpucf.engine.matrix import Matrix
+from gpucf.data.ledger import Ledger
+from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import predict
+from gpucf.engine.signal import Signal
 from gpucf.errors import InvalidInput
 from gpucf.evaluation.splits import Protocol
 from gpucf.kernels.backend import Backend
@@ -45,8 +45,14 @@ class Holdout:
         settings: Settings,
         protocol: Protocol,
     ) -> None:
-        self.matrix = Matrix.from_ratings(backend, train)
-        fit, relevant = Fit(self.matrix, settings), protocol.relevant
+        model = Model.of(backend, train, settings, train.meaning)
+        self.matrix, self._meaning = model.matrix, train.meaning
+        fit, relevant = model.fit, protocol.relevant
+        ledger = Ledger.of(test)
+        *pairs, values, likings = Signal.of(settings, train.meaning).cells(
+            ledger.records(), ledger.events
+        )
+        test = Interactions(ledger.users.names, ledger.items.names, pairs[0], pairs[1], values)
         random = np.random.default_rng(protocol.seed)
         self.feedback = fit.feedback
         if relevant is None and fit.feedback == "explicit":
@@ -64,6 +70,8 @@ class Holdout:
         wanted = unseen & (users != UNKNOWN)
         if relevant is not None:
             wanted &= test.values >= np.float32(relevant)
+        elif likings is not None:
+            wanted &= likings > 0
         if not wanted.any():
             least = "" if relevant is None else f" of {relevant:g} or more"
             raise InvalidInput(
@@ -73,6 +81,10 @@ class Holdout:
         self._wanted = np.sort(self._keys(users, items)[wanted & (items != UNKNOWN)])
         shuffled = random.permutation(np.flatnonzero(self._wanted_counts))
         self.users = torch.from_numpy(shuffled).to(backend.device)
+
+    def model(self, settings: Settings) -> Model:
+        """For settings that leave the matrix as it is."""
+        return Model(self.matrix, settings, self._meaning)
 
     def marks(self, users: Tensor, lists: Tensor, n: int) -> Marks:
         """Judge the users' lists of at most n item positions, in which -1 is no item."""

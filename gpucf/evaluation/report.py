@@ -13,7 +13,8 @@ from gpucf.engine.lists import at_most, tiles
 from gpucf.engine.model import Model
 from gpucf.engine.recommendation import recommend
 from gpucf.evaluation.holdout import Holdout, Marks
-from gpucf.evaluation.splits import Protocol, SplitKind, Timed
+from gpucf.evaluation.splits import Protocol, SplitKind, parted, whole_of
+from gpucf.files import ReadOptions
 from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.operands import Product, Selection, Sparse
 from gpucf.settings import Feedback, Settings, SettingsSource, merge
@@ -70,6 +71,7 @@ def evaluate(
     device: str | torch.device = "auto",
     backend: str = "auto",
     memory_bytes: int | None = None,
+    read: ReadOptions | None = None,
     settings: SettingsSource = None,
     **changes: Any,
 ) -> Evaluation:
@@ -83,18 +85,16 @@ def evaluate(
     )
     chosen = merge(Settings(), settings, changes)
     kernels = choose_backend(device, backend, memory_bytes)
-    whole = Timed.of(ratings, request.split)
-    train, held = whole.parted(request) if test is None else (whole, Timed.of(test))
-    for part in (train, held):
-        part.ratings.check_scale(chosen.scale)
-    holdout = Holdout(kernels, train.ratings, held.ratings, chosen, request)
+    whole = whole_of(ratings, read, chosen)
+    train, held = parted(whole, request) if test is None else (whole, whole_of(test, read, chosen))
+    holdout = Holdout(kernels, train, held, chosen, request)
     kernels.warm_up()
 
-    model = Model(holdout.matrix, chosen)
+    model = holdout.model(chosen)
     figures, average = _of_lists(holdout, model, request, personal=True), None
     if holdout.feedback == "explicit":
         figures = _with_errors(figures, holdout, model, request)
-        means = Model(holdout.matrix, chosen.updated({"predict.method": "average"}))
+        means = holdout.model(chosen.updated({"predict.method": "average"}))
         average = _with_errors(Figures(), holdout, means, request)
     return Evaluation(
         model=figures,

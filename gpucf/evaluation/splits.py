@@ -1,17 +1,22 @@
 """Parting ratings into those to learn from and those to be judged on."""
 
-from typing import Annotated, Any, Literal, NamedTuple
+from dataclasses import replace
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from gpucf.data.interactions import Interactions
+from gpucf.admission import State, admit
+from gpucf.data.interactions import Codes, Interactions
+from gpucf.data.records import firsts, pairs_of, stable_order
+from gpucf.data.times import NO_TIME, Times, now
 from gpucf.errors import InvalidInput
-from gpucf.files import RatingsFile, as_ratings, read_ratings
-from gpucf.files.duplicates import find_duplicates
+from gpucf.files import ReadOptions
 from gpucf.limits import MAX_N
+from gpucf.settings import Settings
 from gpucf.validation import Checked
+from gpucf.vocabulary.writes import loading
 
 SplitKind = Literal["random", "user", "time"]
 
@@ -30,43 +35,49 @@ class Protocol(Checked):
         return 1 if self.split == "time" else int(1 / self.test_share)
 
 
-class Timed(NamedTuple):
-    """Ratings with each pair once, and their times if they have any."""
-
-    ratings: Interactions
-    times: NDArray[Any] | None
-
-    @classmethod
-    def of(cls, source: Any, split: SplitKind = "random") -> "Timed":
-        if split == "time" and not isinstance(source, RatingsFile | Interactions | list | tuple):
-            source = read_ratings(source)
-        times = source.timestamps if isinstance(source, RatingsFile) else None
-        whole = cls(as_ratings(source), times)
-        latest = find_duplicates(whole.ratings, None).latest
-        return whole if latest is None else whole.take(latest)
-
-    def take(self, rows: NDArray[np.bool_]) -> "Timed":
-        return Timed(self.ratings.take(rows), None if self.times is None else self.times[rows])
-
-    def parted(self, protocol: Protocol, fold: int = 0) -> tuple["Timed", "Timed"]:
-        """The ratings to train on, and those held out. Each fold holds out others."""
-        held = _held_out(self, protocol, fold)
-        if held.all() or not held.any():
-            raise InvalidInput(
-                f"too few ratings: a {protocol.split} split of {len(held):,} leaves none to "
-                + ("train on" if held.any() else "test on")
-            )
-        return self.take(~held), self.take(held)
+def whole_of(source: Any, read: ReadOptions | None, settings: Settings) -> Interactions:
+    """What a `Recommender` would hold, with the meaning that it would give it."""
+    state = State(settings)
+    admitted = admit(loading("rate", source, read), state, now())
+    assert admitted.write.interactions is not None
+    return replace(admitted.write.interactions, meaning=admitted.after(state).meaning)
 
 
-def _held_out(whole: Timed, protocol: Protocol, fold: int) -> NDArray[np.bool_]:
-    share = protocol.test_share
+def parted(
+    whole: Interactions, protocol: Protocol, fold: int = 0
+) -> tuple[Interactions, Interactions]:
+    """The interactions to train on, and those held out. Each fold holds out others."""
     if protocol.split == "time":
-        return _latest(whole.times, share)
-    draws = np.random.default_rng(protocol.seed).random(len(whole.ratings))
+        held = _latest(whole.times, protocol.test_share)
+    else:
+        last_rows, pair_of_row = _pairs(whole)
+        held = _drawn(whole.user_codes[last_rows], protocol, fold)[pair_of_row]
+    if held.all() or not held.any():
+        raise InvalidInput(
+            f"too few ratings: a {protocol.split} split of {len(held):,} leaves none to "
+            + ("train on" if held.any() else "test on")
+        )
+    return whole.take(~held), whole.take(held)
+
+
+def _pairs(whole: Interactions) -> tuple[NDArray[np.bool_], NDArray[np.intp]]:
+    """Each pair's last row, and per row its pair's number. A pair is held out with all its rows."""
+    pairs = pairs_of(whole.user_codes, whole.item_codes)
+    order = stable_order(pairs)
+    first = firsts(pairs[order])
+    last_rows = order[np.roll(first, -1)]
+    is_last, numbers = np.zeros(len(order), bool), np.empty_like(order)
+    is_last[last_rows] = True
+    numbers[order] = (is_last.cumsum() - 1)[last_rows][first.cumsum() - 1]
+    return is_last, numbers
+
+
+def _drawn(users: Codes, protocol: Protocol, fold: int) -> NDArray[np.bool_]:
+    """Per pair, given its user, whether it is held out."""
+    share = protocol.test_share
+    draws = np.random.default_rng(protocol.seed).random(len(users))
     if protocol.split == "random":
         return (fold * share <= draws) & (draws < (fold + 1) * share)
-    users = whole.ratings.user_codes
     counts = np.bincount(users)
     order = np.lexsort((draws, users))
     places = np.empty_like(order)
@@ -75,9 +86,9 @@ def _held_out(whole: Timed, protocol: Protocol, fold: int) -> NDArray[np.bool_]:
     return np.asarray((places - fold * quotas) % counts[users] < quotas)
 
 
-def _latest(times: NDArray[Any] | None, share: float) -> NDArray[np.bool_]:
+def _latest(times: Times | None, share: float) -> NDArray[np.bool_]:
     """Ratings of one moment stay together."""
-    if times is None:
+    if times is None or (times == NO_TIME).any():
         raise InvalidInput("a split by time needs a timestamp on every rating")
     if len(times) and times.min() == times.max():
         raise InvalidInput("a split by time needs timestamps that differ")

@@ -8,7 +8,6 @@ from typing import Any
 import torch
 
 from gpucf.engine import ease
-from gpucf.engine.fit import Fit
 from gpucf.engine.item_table import item_neighbours, solved_count, table_of
 from gpucf.engine.model import Model
 from gpucf.engine.recommendation import (
@@ -50,7 +49,7 @@ class Trials:
 
     def shrink(self, keys: Mapping[str, Any]) -> float:
         """What `recommend.shrink` comes to under those keys."""
-        return Fit(self._holdout.matrix, self.settings("recommend", keys)).recommend_shrink
+        return self._holdout.model(self.settings("recommend", keys)).fit.recommend_shrink
 
     def first(self, group: str, seconds: float) -> Values:
         """Mark the starting settings, on a sample that is as large as `seconds` allow."""
@@ -68,7 +67,7 @@ class Trials:
     def marks(self, group: str, settings: Settings) -> Values:
         started = time.perf_counter()
         holdout, size = self._holdout, self._sizes[group]
-        model = Model(holdout.matrix, settings)
+        model = holdout.model(settings)
         if group == "predict":
             marks = -(holdout.errors(model, holdout.rows[:size]) ** 2)
         else:
@@ -100,14 +99,14 @@ class Trials:
         return self._holdout.marks(users, lists.columns, self._n).ndcg
 
     def _find_nearest(self, settings: Settings, user_count: int) -> TopK:
-        model = Model(self._holdout.matrix, settings)
+        model = self._holdout.model(settings)
         if settings.recommend.method != "user":
             return item_neighbours(model.fit)
         return neighbours(model, Audience.of_users(model, self._holdout.users[:user_count]))
 
     def _seconds_to_learn(self, settings: Settings) -> float:
         """An item table is learned in one piece, so time a small part of the work first."""
-        model, recommend = Model(self._holdout.matrix, settings), settings.recommend
+        model, recommend = self._holdout.model(settings), settings.recommend
         if recommend.method == "user":
             return 0.0
         matrix, backend = model.matrix, model.backend

@@ -12,8 +12,9 @@ from pydantic import Field
 from gpucf.errors import InvalidInput
 from gpucf.evaluation.holdout import Holdout
 from gpucf.evaluation.search import Log, Search, Trial
-from gpucf.evaluation.splits import Protocol, SplitKind, Timed
+from gpucf.evaluation.splits import Protocol, SplitKind, parted, whole_of
 from gpucf.evaluation.trials import LARGEST_K, Trials
+from gpucf.files import ReadOptions
 from gpucf.files.output import opened
 from gpucf.kernels.choose import choose_backend
 from gpucf.settings import Settings, SettingsSource, merge
@@ -83,6 +84,7 @@ def tune(
     device: str | torch.device = "auto",
     backend: str = "auto",
     memory_bytes: int | None = None,
+    read: ReadOptions | None = None,
     settings: SettingsSource = None,
     **changes: Any,
 ) -> Tuning:
@@ -96,15 +98,14 @@ def tune(
     )
     start = merge(Settings(), settings, changes)
     kernels = choose_backend(device, backend, memory_bytes)
-    whole = Timed.of(ratings, request.split)
-    whole.ratings.check_scale(start.scale)
+    whole = whole_of(ratings, read, start)
     kernels.warm_up()
     log, budget_s = Log(progress), request.budget_s
-    usable, _ = whole.parted(request)
+    usable, _ = parted(whole, request)
 
     def holdout(fold: int) -> Holdout:
-        train, held = usable.parted(request.model_copy(update={"seed": request.seed + 1}), fold)
-        return Holdout(kernels, train.ratings, held.ratings, start, request)
+        train, held = parted(usable, request.model_copy(update={"seed": request.seed + 1}), fold)
+        return Holdout(kernels, train, held, start, request)
 
     first = holdout(0)
     trials, split_s = Trials(first, start, request.n), log.elapsed_s()

@@ -54,10 +54,10 @@ def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
         return found
 
 
-def as_items(source: Any) -> list[Item]:
+def as_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
     """From a path, a table, or rows: Item, (id, title[, tags]) or mappings with those keys."""
     if _is_path(source) or _is_table(source):
-        return read_items(source)
+        return read_items(source, options)
     return items_from_rows(source)
 
 

@@ -1,5 +1,6 @@
 """What each route takes. The client checks the meaning; these give the shape, for the spec too."""
 
+from dataclasses import replace
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -12,7 +13,9 @@ from pydantic import (
 )
 from pydantic_core import to_json
 
-from gpucf.data.rows import as_rating
+from gpucf.data.interactions import Interactions
+from gpucf.data.meaning import RATINGS, Meaning
+from gpucf.data.rows import as_rating, from_rows
 from gpucf.limits import MAX_ID_LENGTH, MAX_N, MAX_RATING
 from gpucf.queries import Batch, Count, Tags
 from gpucf.validation import Checked, IdText
@@ -27,6 +30,7 @@ _ID_SCHEMA = {"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID
 Id = Annotated[IdText, WithJsonSchema(_ID_SCHEMA)]
 Ids = Annotated[Batch, WithJsonSchema({"type": "array", "items": _ID_SCHEMA})]
 Value = Annotated[float, Field(ge=-MAX_RATING, le=MAX_RATING), BeforeValidator(as_rating)]
+Timestamp = SkipValidation[str | int | float | None]
 
 
 class _Arguments(Checked, defer_build=False):
@@ -154,16 +158,26 @@ class Poll(_Arguments):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT_S, description="Seconds to wait for its end")
 
 
-class Rating(UserAndItem):
+class _Timed(UserAndItem):
+    timestamp: Timestamp = Field(None, description="ISO 8601, or a Unix time")
+
+
+class Rating(_Timed):
     rating: Value
 
 
-class RatingRow(UserAndItem):
+class RatingRow(_Timed):
     rating: Value = Field(1.0, description="Leave it out of every row for clicks")
+    event: str | None = Field(None, description="Makes the row an event, and `rating` its amount")
 
 
-class Increment(UserAndItem):
-    by: Value = Field(1.0, description="A positive amount")
+class Event(_Timed):
+    event: str = Field(description="Such as view or purchase")
+    amount: Value = Field(1.0, description="A negative one takes away")
+
+
+class Increment(_Timed):
+    by: Value = Field(1.0, description="A negative amount takes away")
 
 
 class Description(Item):
@@ -180,6 +194,13 @@ class When(_Arguments):
 
 
 class Ratings(RootModel[list[SkipValidation[RatingRow]]]):
+    def interactions(self) -> Interactions:
+        """Counts go under `rating` here too, so that key declares nothing."""
+        rows = from_rows(self.root)
+        return replace(rows, meaning=Meaning()) if rows.meaning == RATINGS else rows
+
+
+class Events(RootModel[list[SkipValidation[Event]]]):
     pass
 
 

@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from gpucf.client import AsyncClient
+from gpucf.data.rows import from_event_rows
 from gpucf.errors import GpucfError, NotFound
 from gpucf.http import arguments as takes
 from gpucf.http import replies as gives
@@ -42,14 +43,34 @@ _QUERIES: dict[str, tuple[type[BaseModel], Any, str]] = {
 }
 
 _WRITES: dict[str, tuple[type[BaseModel], Call | None, str]] = {
-    "ratings": (takes.Ratings, lambda c, a: c.rate_many(a.root), "Set ratings"),
-    "rate": (takes.Rating, lambda c, a: c.rate(a.user, a.item, a.rating), "Set a rating"),
-    "rate_many": (takes.Ratings, lambda c, a: c.rate_many(a.root), "The same as /ratings"),
-    "replace_all": (takes.Ratings, lambda c, a: c.replace_all(a.root), "Swap all ratings"),
+    "ratings": (takes.Ratings, lambda c, a: c.rate_many(a.interactions()), "Set ratings"),
+    "rate": (
+        takes.Rating,
+        lambda c, a: c.rate(a.user, a.item, a.rating, a.timestamp),
+        "Set a rating",
+    ),
+    "rate_many": (
+        takes.Ratings,
+        lambda c, a: c.rate_many(a.interactions()),
+        "The same as /ratings",
+    ),
+    "replace_all": (
+        takes.Ratings,
+        lambda c, a: c.replace_all(a.interactions()),
+        "Swap all ratings",
+    ),
+    "record": (takes.Event, None, "Add an event, such as a view or a purchase"),
+    "record_many": (
+        takes.Events,
+        lambda c, a: c.record_many(from_event_rows(a.root)),
+        "Add many events",
+    ),
     "increment": (takes.Increment, None, "Add to a count of clicks, purchases or plays"),
     "increment_many": (
         takes.Increments,
-        lambda c, a: c.increment_many([(row.user, row.item, row.by) for row in a.root]),
+        lambda c, a: c.increment_many(
+            [(row.user, row.item, row.by, row.timestamp) for row in a.root]
+        ),
         "Add to many counts",
     ),
     "unrate": (takes.UserAndItem, None, "Remove a rating"),

@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gpucf.data.encoding import Buffer
 from gpucf.errors import Overloaded, ServerUnreachable
 from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
-from gpucf.writes import Buffer, Write
+from gpucf.writes import Write
 
 LARGEST_INLINE_BYTES = 1 << 16
 _CHUNK_BYTES = (4 << 20) - 64  # with its header, a chunk just fills one of jemalloc's sizes
@@ -54,7 +55,7 @@ def discard(namespace: Namespace, *uploads: Upload | None) -> Operation[None]:
             yield from send("UNLINK", *keys)
 
 
-def download(namespace: Namespace, name: str) -> Operation[Write | None]:
+def download(namespace: Namespace, name: str) -> Operation[bytearray | None]:
     """None if a compaction has freed the blob in the meantime."""
     key, packed = namespace.key(f"blob:{name}"), bytearray()
     for number in range(1, (yield from send("HLEN", key)) + 1):
@@ -62,7 +63,7 @@ def download(namespace: Namespace, name: str) -> Operation[Write | None]:
         if chunk is None:
             return None
         packed += chunk
-    return Write.unpack(packed) if packed else None
+    return packed or None
 
 
 def _rechunked(pieces: list[Buffer]) -> Iterator[bytes]:

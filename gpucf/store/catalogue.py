@@ -1,7 +1,7 @@
 """Items' titles and tags, and which are hidden. Writes to them go through the log."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from gpucf.results import Item
@@ -19,10 +19,10 @@ def read_all(namespace: Namespace) -> Operation[list[Write]]:
     """Titles, tags and hidden items as they are now, which a replay of the log leaves so."""
     # Read first, so that none slips by while it is being merged, and applied last, to win.
     unmerged = yield from _scan("HSCAN", namespace.key("items:unmerged"))
-    described = (yield from _scan("HSCAN", namespace.key("items"))) + unmerged
+    described = yield from _scan("HSCAN", namespace.key("items"))
     hidden = yield from _scan("SSCAN", namespace.key("hidden"))
-    items = tuple(map(_item, map(bytes.decode, described[::2]), described[1::2]))
-    return [Write("describe", items=items), Write("hide", ids=tuple(map(bytes.decode, hidden)))]
+    hiding = Write("hide", ids=tuple(map(bytes.decode, hidden)))
+    return [_describing(described), _describing(unmerged), hiding]
 
 
 def read(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
@@ -33,18 +33,27 @@ def read(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
     return items
 
 
-def descriptions(items: Sequence[Item]) -> dict[str, str]:
-    return {id_: to_json([title, tags]) for id_, title, tags in items}
+def descriptions(write: Write) -> dict[str, str]:
+    """Per item, [title, tags], or [title] where its tags are to stay."""
+    titles = {id_: to_json([title]) for id_, title in write.titles.items()}
+    return titles | {id_: to_json([title, tags]) for id_, title, tags in write.items}
 
 
-def upload(namespace: Namespace, items: Sequence[Item]) -> Operation[blobs.Upload]:
+def upload(namespace: Namespace, described: Mapping[str, str]) -> Operation[blobs.Upload]:
     """For more items than one call may carry. The write puts them in place, and `merge` follows."""
-    batches = chunks(list(descriptions(items).items()), ITEMS_PER_CALL)
+    batches = chunks(list(described.items()), ITEMS_PER_CALL)
     return blobs.upload_hash(namespace, (list(chain.from_iterable(some)) for some in batches))
 
 
 def merge(namespace: Namespace) -> Operation[None]:
     return _SCRIPT.call_per_page("merge_items", prefix=namespace.prefix)
+
+
+def _describing(fields: list[bytes]) -> Write:
+    found = dict(zip(map(bytes.decode, fields[::2]), map(json.loads, fields[1::2]), strict=True))
+    items = (Item(id_, title, tuple(*tags)) for id_, (title, *tags) in found.items() if tags)
+    titles = {id_: title for id_, (title, *tags) in found.items() if not tags}
+    return Write("describe", items=tuple(items), titles=titles)
 
 
 def _item(id_: str, description: bytes | None) -> Item:

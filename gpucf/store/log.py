@@ -1,27 +1,18 @@
-"""Append writes to a namespace's log, and read them back."""
+"""Read a namespace's log of writes."""
 
-import hashlib
 import json
-from collections.abc import Callable
-from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from gpucf.data.interactions import Interactions
-from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
+from gpucf.data.encoding import Buffer
+from gpucf.data.meaning import Meaning
+from gpucf.data.times import NO_TIME
 from gpucf.settings import Settings
-from gpucf.store import blobs, catalogue
-from gpucf.store.jobs import INTERACTIVE, new_job
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, Script, send, to_json
-from gpucf.validation import SEPARATOR
+from gpucf.store.operations import Operation, Script, send
+from gpucf.store.state import parse_meaning, parse_settings
 from gpucf.writes import Write
 
-SMALL_WRITE = 1000  # ratings; up to here, the users' cached lists stay usable and are refreshed
-MOST_MARKED_IDS = 200_000  # marking more would block Redis for long, so all lists are voided
 TRIM_GRACE_S = 10
-_RECEIPT_TTL_S = 600  # a write is not repeated after this
-_NAMED_RECEIPT_TTL_S = 86_400
 _ENTRIES_PER_READ = 1000
 _COMPACTION_SHARE = 0.25  # of the snapshot's size that the log may reach
 _SMALLEST_COMPACTION_BYTES = 1 << 18
@@ -46,50 +37,33 @@ class Position(NamedTuple):
         return f"{self.version}-{self.step}"
 
 
-class Appended(NamedTuple):
-    version: int
-    job_id: str
+class Entry(NamedTuple):
+    """It holds either a packed write or the name of a blob that does."""
+
+    position: Position
+    packed: bytes
+    blob: str
+    time: int
+    settings: Settings | None  # from here on; None where they stay as they are
+    meaning: Meaning | None
+
+    def write(self, packed: Buffer) -> Write:
+        return Write.unpack(packed, time=self.time, settings=self.settings, meaning=self.meaning)
 
 
 class Page(NamedTuple):
-    """What follows a position. `entries` is None where the reader must begin again."""
+    """What follows a position. Where that is gone, the reader starts anew from the snapshot."""
 
-    entries: list[tuple[Position, bytes | str]] | None  # a packed write, or a blob's name
+    entries: list[Entry]
+    starts_anew: bool  # then the only entry, if there is one, is the snapshot
     is_last: bool
-    settings: Settings
-    snapshot: tuple[Position, str] | None
+    format: int
+    snapshot_version: int
     compaction_due: bool
 
 
-def append(
-    namespace: Namespace, write: Write, max_queue: int, once: str | None = None
-) -> Operation[Appended]:
-    """Of the writes that share the name `once`, only the first applies."""
-
-    def check(settings: Settings) -> dict[str, Any]:
-        write.check_scale(settings.scale)
-        return {}
-
-    return _append(namespace, write, check, max_queue, once)
-
-
-def configure(
-    namespace: Namespace, change: Callable[[Settings], Settings], max_queue: int
-) -> Operation[Appended]:
-    def changed(settings: Settings) -> dict[str, Any]:
-        new = change(settings)
-        return {"new_settings": to_json(new.chosen()), "max_age_s": new.cache.max_age_s}
-
-    return _append(namespace, Write("configure"), changed, max_queue, None)
-
-
-def settings(namespace: Namespace) -> Operation[Settings]:
-    """Also refuses a server that may evict ratings."""
-    return _parsed((yield from _stored_settings(namespace))[0])
-
-
 def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Page]:
-    meta_text, found = yield from _SCRIPT.call(
+    meta_text, starts_anew, found = yield from _SCRIPT.call(
         "read",
         prefix=namespace.prefix,
         position=after.stream_id,
@@ -97,23 +71,22 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
         last=last.stream_id if last else "+",
         most=_ENTRIES_PER_READ,
     )
-    meta, entries, snapshot = json.loads(meta_text), None, None
-    if found is not None:
-        entries = [
-            (Position.parse(at.decode(), id_.decode()), body if form == b"data" else body.decode())
-            for at, (_, id_, form, body, *_) in found
-        ]
-    if "snapshot" in meta:
-        snapshot = (
-            Position.parse(meta["snapshot_position"], meta["snapshot_entry"]),
-            meta["snapshot"],
-        )
+    meta = json.loads(meta_text)
+    entries = [_entry(meta, *fields) for fields in found]
+    if starts_anew:
+        entries = [entry._replace(packed=b"", blob=meta["snapshot"]) for entry in entries]
     unfolded = int(meta["logged_bytes"]) - int(meta.get("folded_bytes", 0))
     allowed = max(
         _COMPACTION_SHARE * int(meta.get("snapshot_bytes", 0)), _SMALLEST_COMPACTION_BYTES
     )
-    is_last = len(found or ()) < _ENTRIES_PER_READ
-    return Page(entries, is_last, _parsed(meta.get("settings", "{}")), snapshot, unfolded > allowed)
+    return Page(
+        entries,
+        bool(starts_anew),
+        is_last=not starts_anew and len(entries) < _ENTRIES_PER_READ,
+        format=int(meta["format"]),
+        snapshot_version=int(meta.get("snapshot_position", "0").partition("-")[0]),
+        compaction_due=unfolded > allowed,
+    )
 
 
 def latest_namespace(most_bytes: int) -> Operation[Namespace | None]:
@@ -133,103 +106,16 @@ def trim_overdue() -> Operation[None]:
     yield from _SCRIPT.call("trim_overdue", grace_s=TRIM_GRACE_S)
 
 
-def _append(
-    namespace: Namespace,
-    write: Write,
-    check: Callable[[Settings], dict[str, Any]],
-    max_queue: int,
-    once: str | None,
-) -> Operation[Appended]:
-    rated = write.ratings
-    refreshed = list(rated.users) if rated is not None and len(rated) <= SMALL_WRITE else []
-    job = new_job("update", INTERACTIVE, namespace, refreshed)
-    digest = _digest(write) if once else "-"
-    uploaded = blob = described = receipt = None
-    try:
-        while receipt is None:
-            if described:
-                yield from catalogue.merge(namespace)
-            stored, now = yield from _stored_settings(namespace)
-            options = check(_parsed(stored))
-            if uploaded is None:
-                uploaded = yield from blobs.upload(namespace, write, write.kind == "replace")
-                blob = uploaded.blob
-                if len(write.items) > catalogue.ITEMS_PER_CALL:
-                    described = yield from catalogue.upload(namespace, write.items)
-                if blob or described:
-                    continue  # that may have taken long
-            receipt = yield from _commit(
-                uploaded.inline,
-                prefix=namespace.prefix,
-                namespace=namespace.name,
-                kind=write.kind,
-                blob=blob,
-                settings=stored,
-                prepared_at=now,
-                job=job,
-                most=max_queue,
-                once=hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
-                digest=digest,
-                receipt_ttl=_NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
-                **({"described": described} if described else _effects_on_cache(write)),
-                **options,
-            )
-    except GpucfError as error:
-        if not isinstance(error, ServerUnreachable):
-            yield from blobs.discard(namespace, blob, described)
-        raise
-    version, job_id, first_digest = receipt.decode().split()
-    if job_id != job["id"]:
-        yield from blobs.discard(namespace, blob, described)
-    elif described:
-        with suppress(GpucfError):  # readers find them either way
-            yield from catalogue.merge(namespace)
-    if first_digest != digest:
-        raise InvalidInput(f"the name {once!r} was already used for a different write")
-    return Appended(int(version), job_id)
-
-
-def _commit(packed: bytes, **options: Any) -> Operation[Any]:
-    try:
-        return (yield from _SCRIPT.call("append", packed, **options))
-    except ServerUnreachable as error:
-        raise ServerUnreachable(f"the write may or may not have been applied: {error}") from None
-
-
-def _effects_on_cache(write: Write) -> dict[str, Any]:
-    if write.kind == "describe":
-        return {"descriptions": catalogue.descriptions(write.items)}
-    ratings = write.ratings
-    if ratings is None:
-        return {"ids": write.ids}
-    if write.kind == "replace" or len(ratings.users) + len(ratings.items) > MOST_MARKED_IDS:
-        return {"voids_all": True}
-    seen = _items_by_user(ratings) if len(ratings) <= SMALL_WRITE else None
-    if write.kind == "unrate":
-        seen = [""] * len(ratings.users)
-    return {"users": list(ratings.users), "items": list(ratings.items), "seen": seen}
-
-
-def _items_by_user(ratings: Interactions) -> list[str]:
-    items = dict.fromkeys(ratings.users, "")
-    for user, item, _ in ratings:
-        items[user] += item + SEPARATOR
-    return list(items.values())
-
-
-def _digest(write: Write) -> str:
-    digest = hashlib.blake2b(digest_size=8)
-    for piece in write.pack():
-        digest.update(piece)
-    return digest.hexdigest()
-
-
-def _stored_settings(namespace: Namespace) -> Operation[tuple[str, int]]:
-    """With the server's time."""
-    stored, now = yield from _SCRIPT.call("settings", prefix=namespace.prefix)
-    return stored.decode(), now
-
-
-@lru_cache(maxsize=256)
-def _parsed(stored: str) -> Settings:
-    return Settings.of(**json.loads(stored))
+def _entry(meta: dict[str, Any], stream_id: bytes, flat: list[bytes]) -> Entry:
+    fields = dict(zip(flat[::2], flat[1::2], strict=True))
+    # Entries of format 1 lack the last three, and are read under those of the upgrade.
+    settings = fields.get(b"settings", meta.get("upgrade_settings"))
+    meaning = fields.get(b"meaning", meta.get("upgrade_meaning"))
+    return Entry(
+        Position.parse(stream_id.decode(), fields[b"id"].decode()),
+        fields.get(b"data", b""),
+        fields.get(b"blob", b"").decode(),
+        int(fields.get(b"time", NO_TIME)),
+        parse_settings(settings) if settings else None,
+        parse_meaning(meaning) if meaning else None,
+    )

@@ -1,7 +1,6 @@
 """Periodic recomputes. Schedules live in Redis, and whichever worker comes first fires them."""
 
 import json
-import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
@@ -13,20 +12,11 @@ from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
 from gpucf.store.runs import RUNS_SCRIPT
-from gpucf.validation import Checked
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
-_PART = r"(\d+(?:\.\d+)?)\s*([smhd])\s*"
+from gpucf.validation import Checked, as_seconds
 
 
 def _seconds(interval: object) -> object:
-    if isinstance(interval, timedelta):
-        return interval.total_seconds()
-    if not isinstance(interval, str):
-        return interval
-    if len(interval) > 100 or not re.fullmatch(f"(?:{_PART})+", interval.strip()):
-        raise ValueError(f"expected an interval such as 90s, 15m, 1h30m or 1d, not {interval!r}")
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(_PART, interval))
+    return as_seconds(interval) if isinstance(interval, str | timedelta) else interval
 
 
 class Schedule(Checked):

@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, computed_field
 
+from gpucf.data.meaning import Source
+from gpucf.settings import Feedback
+from gpucf.store import state
 from gpucf.store.jobs import INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
@@ -82,6 +85,9 @@ class Status(_Report):
     namespaces: list[str]  # the most recently written first
     namespace: str
     version: int
+    feedback: Feedback | None  # what the values are taken for; None while there are none
+    feedback_source: Source | None
+    feedback_doubted: bool  # it was guessed, and later values contradict it
     lag: int  # writes since the latest one whose job has finished
     last_recompute: LastRecompute | None
     running_recompute: RunningRecompute | None
@@ -110,6 +116,11 @@ class Status(_Report):
     @property
     def warnings(self) -> list[str]:
         found = []
+        if self.feedback_doubted:
+            found.append(
+                f"feedback was guessed to be {self.feedback}, but later values say otherwise; "
+                "set feedback to explicit for ratings, or to implicit for counts"
+            )
         if self.server.persistence == "none":
             found.append(
                 "a crash of Redis loses recent writes; set appendonly yes, appendfsync always"
@@ -135,6 +146,7 @@ def read(namespace: Namespace) -> Operation[Status]:
         schedule,
         due,
         names,
+        evidence,
     ) = yield from _SCRIPT.call(
         "status",
         prefix=namespace.prefix,
@@ -144,6 +156,7 @@ def read(namespace: Namespace) -> Operation[Status]:
         most_namespaces=_MOST_NAMESPACES,
     )
     meta = json.loads(meta_text)
+    meaning = state.parse(meta["settings"], meta["meaning"], evidence).reading()
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     return Status(
         server=_server(info.decode(errors="replace")),
@@ -156,6 +169,9 @@ def read(namespace: Namespace) -> Operation[Status]:
         namespaces=[name.decode() for name in names],
         namespace=namespace.name,
         version=meta["version"],
+        feedback=meaning.feedback,
+        feedback_source=meaning.source if meaning.feedback else None,
+        feedback_doubted=meaning.doubted,
         lag=meta["version"] - int(meta.get("applied", 0)),
         last_recompute=LastRecompute.model_validate_json(meta["generation"])
         if "generation" in meta

@@ -25,7 +25,7 @@ MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
     [
         ("recomend 1", "Did you mean"),
         ("rate a", "ITEM"),
-        ("rate a b good", "valid number"),
+        ("rate a b good", "not a number"),
         ("rate a b nan", "finite"),
         ("rate -a b 1", "put -- before"),
         ("recommend 1 --bogus", "--bogus"),

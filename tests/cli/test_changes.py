@@ -70,7 +70,7 @@ def test_settings_stay_when_the_server_refuses_the_ratings(
     lone.configure(scale=scale)
     words = ("load", *example, "--set", "scale=0,10", "--set", "predict.k=3")
 
-    def interrupt(*_):
+    def interrupt(*_, **__):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patched:

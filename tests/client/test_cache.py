@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender, ResultTimeout
-from gpucf.store import log
+from gpucf.store import appending
 from tests.oracle import random_ratings
 from tests.services import work_off
 
@@ -60,13 +60,13 @@ def test_the_update_job_refreshes_the_lists(server, published):
 
 
 def test_a_large_write_drops_only_its_users_lists(published):
-    published.rate_many([("u1", f"new{i}", 3) for i in range(log.SMALL_WRITE + 1)])
+    published.rate_many([("u1", f"new{i}", 3) for i in range(appending.SMALL_WRITE + 1)])
     assert published.cached.recommend("u1") is None
     assert published.recommend("u2").cached
 
 
 def test_a_huge_write_or_a_swap_drops_all_lists(server, published, monkeypatch):
-    monkeypatch.setattr(log, "MOST_MARKED_IDS", 3)
+    monkeypatch.setattr(appending, "MOST_MARKED_IDS", 3)
     published.rate_many([("u1", "a", 3), ("u2", "b", 3)])
     assert published.cached.recommend("u3") is None
     published.recompute()

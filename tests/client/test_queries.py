@@ -190,7 +190,6 @@ def test_workers_that_replay_the_log_or_load_a_snapshot_agree_on_counts(server, 
     assert z_is_liked()
 
     lone.replace_all([("a", "x", 5), ("a", "y", 3), ("b", "x", 5), ("b", "z", 1)])
-    lone.increment("a", "y")
     lone.configure(feedback="implicit")
     lone.recompute()
     work_off(server.url)

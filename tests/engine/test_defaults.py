@@ -87,7 +87,7 @@ def test_the_default_lists_follow_the_documented_formulas():
     likings = Oracle((user, item, value - neutral) for user, item, value in rows)
     vectors = {"centre": "none", "weighting": "idf", "norm_power": 0.9}
     expected = likings.recommendations("user", 300, 3, shrink=10 * (5 - neutral) ** 1.9, **vectors)
-    model = Recommender(rows)
+    model = Recommender(rows, feedback="explicit")
     assert model.recommend("u1", 5).scores == approx([s for _, s in expected["u1"][:5]], rel=1e-4)
     similar = Oracle(rows).similar("item", "none", shrink=25 * 5**2)
     assert_matches(model.similar_items("i1"), similar["i1"], 10)

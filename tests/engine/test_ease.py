@@ -72,8 +72,12 @@ def test_the_table_does_not_depend_on_how_ids_are_numbered(memory_bytes):
     grown = Recommender(**options)
     for part in np.array_split(np.array(random.Random(0).sample(rows, len(rows)), object), 9):
         grown.rate_many(part.tolist())
-    tables = (model._model.prepare_refit().table for model in (grown, Recommender(rows, **options)))
-    first, second = ({(a, b): weight for a, b, weight in table} for table in tables)
+    tables = (
+        model._model.prepare_refit(0).table for model in (grown, Recommender(rows, **options))
+    )
+    first, second = (
+        {(ids[a], ids[b]): w for a, b, w in zip(*rows, strict=True)} for ids, *rows in tables
+    )
     assert len(first) > 100
     assert first == approx(second, rel=1e-6)
 

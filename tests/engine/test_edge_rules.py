@@ -131,7 +131,7 @@ def test_a_table_converts_to_a_data_frame():
         (lambda m: m.recommend_many(["Bob"] * 2000, 10_000), "entries at most"),
         (lambda m: m.predict_many([("Bob",)]), "expected a pair"),
         (lambda m: m.all_similar_users(-1), "n: "),
-        (lambda m: m.increment("Bob", "Up", 0), "must be positive"),
+        (lambda m: m.increment("Bob", "Up", 1, "soon"), "timestamp 'soon' is not"),
         (lambda m: m.configure(predict={"kk": 3}), "unknown key 'predict.kk'"),
     ],
 )

@@ -9,7 +9,8 @@ import pytest
 from pytest import approx
 
 from gpucf import InvalidInput, Recommender, evaluate
-from gpucf.evaluation.splits import Protocol, Timed
+from gpucf.data.rows import from_rows
+from gpucf.evaluation.splits import Protocol, parted
 from tests.oracle import random_ratings
 
 ROWS = random_ratings(0, users=50, items=60, density=0.08)
@@ -87,15 +88,15 @@ def protocol(split):
 def test_a_split_by_user_takes_a_share_of_each_and_leaves_each_something():
     sizes = {"one": 1, "two": 2, "ten": 10, "many": 48}
     rows = [(user, item) for user, size in sizes.items() for item in range(size)]
-    _, held = Timed.of(rows).parted(protocol("user"))
-    assert Counter(row[0] for row in held.ratings) == {"two": 1, "ten": 2, "many": 10}
+    _, held = parted(from_rows(rows), protocol("user"))
+    assert Counter(row[0] for row in held) == {"two": 1, "ten": 2, "many": 10}
 
 
 @pytest.mark.parametrize("split", ["random", "user"])
 def test_folds_share_no_rating(split):
     rows = [(str(user), str(item), 1) for user in range(9) for item in range(10)]
-    folds = [Timed.of(rows).parted(protocol(split), fold)[1] for fold in range(5)]
-    assert sorted(row for fold in folds for row in fold.ratings) == rows
+    folds = [parted(from_rows(rows), protocol(split), fold)[1] for fold in range(5)]
+    assert sorted(row for fold in folds for row in fold) == rows
 
 
 def timed(times):

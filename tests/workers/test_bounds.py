@@ -22,14 +22,14 @@ from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert
 def repeats(count):
     """Large to store, and small to hold."""
     codes = np.zeros(count, np.int32)
-    return Interactions(["u1"], ["i1"], codes, codes, np.ones(count, np.float32))
+    return Interactions(["u1"], ["i1"], codes, codes, np.geomspace(1, 2, count, dtype=np.float32))
 
 
 def test_the_log_and_its_blobs_level_off_with_no_recompute(server, lone, monkeypatch):
     monkeypatch.setattr(log, "TRIM_GRACE_S", 0)
     lone.rate_many(ROWS)
     for _ in range(4):
-        for size in [10_000] * 4 + [1] * 10:
+        for size in [12_000] * 4 + [1] * 10:
             lone.increment_many(repeats(size))
         assert len(server.redis.keys("*:blob:*")) >= 4
         work_off(server.url)
@@ -53,7 +53,7 @@ def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):
         assert not [key for key in keys if key.startswith(("rq:job:", "rq:results:"))]
         assert not server.redis.keys(f"{PREFIX}marks:*") + server.redis.keys(f"{PREFIX}deleted:*")
         assert not server.redis.keys(f"{PREFIX}fresh:*")
-    assert lasting == [7] * 3  # meta, log, blobs, the snapshot and three kinds of list
+    assert lasting == [8] * 3  # meta, evidence, log, blobs, the snapshot and three kinds of list
     wait_until(lambda: not server.redis.keys("rq:job:*"))
     work_off(server.url)
     assert not server.redis.keys("rq:f[ia]*")

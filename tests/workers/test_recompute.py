@@ -4,7 +4,7 @@ import pytest
 from rq import Queue
 
 from gpucf import JobFailed
-from gpucf.store import log, runs
+from gpucf.store import appending, runs
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -114,7 +114,7 @@ def test_one_that_is_overtaken_every_time_ends_in_an_error(server, lone):
 
 
 def test_huge_writes_do_not_keep_a_compaction_from_ending(server, lone, monkeypatch):
-    monkeypatch.setattr(log, "MOST_MARKED_IDS", 3)
+    monkeypatch.setattr(appending, "MOST_MARKED_IDS", 3)
     lone.rate_many(ROWS)
     Link(server.url).run(runs.request_compaction(Namespace("default")))
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from gpucf import Client, JobFailed, ServerUnreachable, UnknownNamespace
-from gpucf.store import blobs, catalogue, log
+from gpucf.store import appending, blobs, catalogue
 from tests.faults import EveryRoundTripOnce, Proxy, step_of
 from tests.oracle import Oracle
 from tests.services import DURABLE, Server, wait_until, work_off
@@ -90,7 +90,7 @@ def test_a_write_whose_replies_never_come_says_that_it_may_have_applied(server, 
 
 
 def test_a_write_is_not_repeated_once_its_receipt_has_expired(server, lone, monkeypatch):
-    monkeypatch.setattr(log, "_RECEIPT_TTL_S", 2)
+    monkeypatch.setattr(appending, "_RECEIPT_TTL_S", 2)
     lone.rate("a", "x", 1)
 
     def until_the_receipts_expire(command):
@@ -106,7 +106,7 @@ def test_a_write_is_not_repeated_once_its_receipt_has_expired(server, lone, monk
 
 
 @pytest.mark.parametrize("call", ["rate_many", "replace_all"])
-@pytest.mark.parametrize("step", ["EXEC", "settings"])
+@pytest.mark.parametrize("step", ["EXEC", "state"])
 def test_an_interrupted_load_leaves_the_old_ratings(server, lone, small_uploads, call, step):
     lone.rate_many(OTHERS)
 

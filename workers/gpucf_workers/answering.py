@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import accumulate, chain, pairwise
 from typing import Any, cast
 
+from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.answers import answer, answer_lists
-from gpucf.engine.ids import UNKNOWN
 from gpucf.engine.prediction import predict
 from gpucf.errors import GpucfError, Overloaded, Unavailable
 from gpucf.queries import SIDES, ListKind, ListQuery, PredictQuery, Query

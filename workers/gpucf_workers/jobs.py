@@ -7,15 +7,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from gpucf.data import times
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.queries import Query, query_from_json
 from gpucf.results import Generation, Receipt
-from gpucf.settings import Settings
 from gpucf.store import cache, runs
+from gpucf.store.appending import SMALL_WRITE
 from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.log import SMALL_WRITE
 from gpucf.store.runs import Run, Superseded
 from gpucf.validation import as_ids
 from gpucf_workers.answering import Answering
@@ -69,10 +69,7 @@ def shard(context: Context, shards: Mapping[str, Shard]) -> Outcomes:
         run = Run(context.namespace, part.position.entry_id, context.worker, job_id)
         with suppress(Superseded):  # the recompute will begin again
             context.link.run(run.stage(part.kind, {}))
-            settings = Settings.of(**part.settings)
-            table = part.compute(
-                context.replicas.at(context.namespace, part.position, settings).model
-            )
+            table = part.compute(context.replicas.at(context.namespace, part.position).model)
             for lists in cache.pack_table(table, part.position.version):
                 context.link.run(run.stage(part.kind, lists))
     return {job_id: Receipt(part.position.version) for job_id, part in shards.items()}
@@ -115,13 +112,14 @@ def _run(context: Context, job_id: str, lists: bool) -> object:
 def _pin_and_fold(context: Context, run: Run) -> Replica:
     """Refit at the end of the log. A snapshot taken there needs no fitted statistics."""
     replica = context.replicas.current(context.namespace)
-    refit = replica.model.prepare_refit()
+    refit = replica.model.prepare_refit(times.now())
     position = context.link.run(run.pin(refit, replica.position.version))
     replica.catch_up(position)
     if (
         replica.snapshot_version < position.version
         or refit.table is not None
         or replica.compaction_due
+        or replica.model.settings.retention  # events may have expired with no write
     ):
         context.link.run(run.snapshot(replica.model.snapshot(refit)))
     return replica

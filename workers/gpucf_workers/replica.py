@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from gpucf.data.interactions import Interactions
-from gpucf.engine.matrix import Matrix
+from gpucf.data.meaning import Meaning
 from gpucf.engine.model import Model
 from gpucf.errors import JobFailed
 from gpucf.kernels.backend import Backend
 from gpucf.settings import Settings
-from gpucf.store import blobs, catalogue, log
+from gpucf.store import blobs, catalogue, log, upgrade
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.log import Page, Position
+from gpucf.store.log import Entry, Page, Position
 from gpucf.store.runs import Superseded
 from gpucf.writes import Write
 
@@ -37,10 +37,11 @@ class Replica:
     @property
     def size_bytes(self) -> int:
         ids = sum(side.capacity for side in self.model.matrix.ids.values())
-        return len(self.model.matrix) * _BYTES_PER_RATING + ids * _BYTES_PER_ID
+        matrix_bytes = self.model.matrix.stored_numbers() * _BYTES_PER_RATING
+        return self.model.ledger.size_bytes + matrix_bytes + ids * _BYTES_PER_ID
 
-    def catch_up(self, last: Position | None = None, settings: Settings | None = None) -> None:
-        """Apply every write acknowledged so far, or those up to `last`, under stored settings.
+    def catch_up(self, last: Position | None = None) -> None:
+        """Apply every write acknowledged so far, or those up to `last`.
 
         Raises Superseded if the state at `last` can no longer be had.
         """
@@ -49,12 +50,16 @@ class Replica:
             if last is not None and self.position[:2] > last[:2]:
                 raise Superseded
             page = self._link.run(log.read(self.namespace, self.position, last))
-            self.compaction_due = page.compaction_due
-            self.snapshot_version = page.snapshot[0].version if page.snapshot else 0
-            page = page._replace(settings=settings or page.settings)
-            if page.entries is None or not self._apply(page):
-                self._restart(page)
+            self.compaction_due, self.snapshot_version = page.compaction_due, page.snapshot_version
+            if page.format == 1:
+                self._link.run(upgrade.from_format_1(self.namespace))
+                continue
+            if page.starts_anew:
+                self._clear()  # first, so that two copies are never held
                 restarts += 1
+            if not self._apply(page):
+                self._clear()
+                restarts += not page.starts_anew
             elif page.is_last:
                 if last is not None and self.position != last:
                     raise Superseded
@@ -63,41 +68,31 @@ class Replica:
 
     def _apply(self, page: Page) -> bool:
         """False if an entry's blob has been freed."""
-        if not page.entries:
-            return True
-        if self.position == Position():
-            self.model.apply(self._link.run(catalogue.read_all(self.namespace)))
-        writes = []
-        for position, body in page.entries:
-            write = Write.unpack(body) if isinstance(body, bytes) else self._download(body)
-            if write is None:
+        writes: list[Write] = []
+        if page.entries and self.position == Position():
+            writes = self._link.run(catalogue.read_all(self.namespace))
+        for entry in page.entries:
+            if (write := self._write_of(entry)) is None:
                 return False
-            writes.append(write)
-            if isinstance(body, str) or position == page.entries[-1][0]:  # one blob at a time
-                self._advance(position, page.settings, writes)
-                writes, write = [], None
+            writes.append(replace(write, kind="replace") if page.starts_anew else write)
+            del write
+            if entry.blob or entry is page.entries[-1]:  # one blob at a time
+                self._advance(entry.position, writes)
+                writes = []
         return True
 
-    def _restart(self, page: Page) -> None:
-        self._clear()  # first, so that two copies are never held
-        if page.snapshot is not None and (whole := self._download(page.snapshot[1])):
-            described = self._link.run(catalogue.read_all(self.namespace))
-            writes = [replace(whole, kind="replace"), *described]
-            self._advance(page.snapshot[0], page.settings, writes)
+    def _write_of(self, entry: Entry) -> Write | None:
+        packed = entry.packed or self._link.run(blobs.download(self.namespace, entry.blob))
+        return entry.write(packed) if packed else None
 
-    def _advance(self, position: Position, settings: Settings, writes: list[Write]) -> None:
+    def _advance(self, position: Position, writes: list[Write]) -> None:
         try:
-            # A change of settings is followed by its own entry, which refits.
-            self.model.settings = settings
             self.model.apply(writes)
         except BaseException:
             self._clear()
             raise
         self.position, self.model.version = position, position.version
 
-    def _download(self, name: str) -> Write | None:
-        return self._link.run(blobs.download(self.namespace, name))
-
     def _clear(self) -> None:
         self.position = Position()
-        self.model = Model(Matrix.from_ratings(self._backend, Interactions.empty()), Settings())
+        self.model = Model.of(self._backend, Interactions.empty(), Settings(), Meaning())

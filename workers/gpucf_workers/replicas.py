@@ -4,7 +4,6 @@ import time
 
 from gpucf.errors import GpucfError, ServerUnreachable, UnknownNamespace
 from gpucf.kernels.backend import Backend
-from gpucf.settings import Settings
 from gpucf.store import log
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -12,7 +11,7 @@ from gpucf.store.log import Position
 from gpucf_workers.replica import Replica
 
 _PINNED_IDLE_S = 5.0
-_GROWTH_ON_LOADING = 4  # from packed bytes to a replica
+_GROWTH_ON_LOADING = 6  # from packed bytes to a replica
 _MOST_HELD = 1000
 _REFRESHED_PER_TURN = 8
 
@@ -42,18 +41,17 @@ class Replicas:
         self._evict()
         return replica
 
-    def at(self, namespace: Namespace, position: Position, settings: Settings) -> Replica:
+    def at(self, namespace: Namespace, position: Position) -> Replica:
         """The namespace as it was at a position: a second copy, if the first has moved on."""
         replica = self._used(namespace)
         if replica.position[:2] <= position[:2]:
             replica.catch_up(position)
             self._evict()
-            if replica.model.fit.settings == replica.model.settings == settings:
-                return replica
+            return replica
         pinned = self._pinned
         if pinned is None or (pinned.namespace, pinned.position) != (namespace, position):
             self._pinned = pinned = Replica(self._link, self._backend, namespace)
-            pinned.catch_up(position, settings)
+            pinned.catch_up(position)
         self._pinned_until = 0.0
         return pinned
 

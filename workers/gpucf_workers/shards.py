@@ -1,7 +1,7 @@
 """Split a recompute into jobs that any worker can run."""
 
 import math
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -20,14 +20,13 @@ _WORK_PER_ENTRY = 200  # to select, pack and store one entry of a list
 _MOST_ENTRIES = 10_000_000  # in one shard's result
 
 
-class Shard(Checked):
+class Shard(Checked, extra="ignore"):  # a waiting shard of format 1 also holds the settings
     """Every `count`-th list of one kind in id order, starting from the `index`-th."""
 
     kind: CachedKind
     index: Annotated[int, Field(ge=0)]
     count: Annotated[int, Field(le=1 << 31)]
     position: Position
-    settings: dict[str, Any]
 
     @model_validator(mode="after")
     def _exists(self) -> Self:
@@ -59,9 +58,8 @@ def plan(model: Model, position: Position) -> list[Shard]:
         kind: math.ceil(max(work[kind] / per_shard, entries[SIDES[kind][0]] / _MOST_ENTRIES, 1))
         for kind in work
     }
-    settings = model.settings.chosen()
     return [
-        Shard(kind=kind, index=index, count=counts[kind], position=position, settings=settings)
+        Shard(kind=kind, index=index, count=counts[kind], position=position)
         for kind in sorted(work, key=lambda kind: -work[kind] / counts[kind])
         for index in range(counts[kind])
     ]

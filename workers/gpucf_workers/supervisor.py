@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import NoReturn, Self
 
 from gpucf.errors import GpucfError, Unavailable
-from gpucf.store import log, status
+from gpucf.store import state, status
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.status import WorkerStatus
@@ -50,7 +50,7 @@ class Supervisor:
             self._tend()
         link = Link(self._url)
         try:
-            link.run(log.settings(_ANY_NAMESPACE))
+            link.run(state.settings(_ANY_NAMESPACE))
         finally:
             link.close()
         return self

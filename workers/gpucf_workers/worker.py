@@ -15,7 +15,7 @@ from rq.serializers import JSONSerializer
 from rq.utils import now
 
 from gpucf.errors import GpucfError, Unavailable
-from gpucf.store import log, schedule
+from gpucf.store import log, schedule, state
 from gpucf.store.claims import LARGEST_BATCH, Claimed
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
@@ -59,7 +59,7 @@ class Worker(SimpleWorker):
 
     def work(self, burst: bool = False, *_: Any, **__: Any) -> bool:
         """Until SIGTERM or SIGINT, which let the batch in hand finish; with `burst`, until idle."""
-        self._link.run(log.settings(Namespace("")))  # refuses a server that may evict ratings
+        self._link.run(state.settings(Namespace("")))  # refuses a server that may evict ratings
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: self.stop())

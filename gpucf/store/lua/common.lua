@@ -32,6 +32,7 @@ end
 local function read_meta()
   local meta = read_hash(key('meta'))
   check_format(meta.format)
+  meta.settings, meta.meaning = meta.settings or '{}', meta.meaning or '{}'
   meta.version, meta.floor = tonumber(meta.version or 0), tonumber(meta.floor or 0)
   return meta
 end
@@ -65,11 +66,20 @@ local function make_mark(written, unknown_until, seen)
   return struct.pack('<dd', written, unknown_until) .. seen
 end
 
+-- A description is [title, tags]. A new one may be just [title], and then the earlier tags stay.
+local function overlaid(description, earlier)
+  if string.sub(description, -2) == ']]' then return description end
+  local tags = earlier and cjson.decode(earlier)[2] or {}
+  return string.sub(description, 1, -2) .. ',' .. (#tags > 0 and cjson.encode(tags) or '[]') .. ']'
+end
+
 -- A large batch of titles and tags is put in place whole, and merged with the others afterwards.
 local has_unmerged
 local function description_of(id)
   if has_unmerged == nil then has_unmerged = call('EXISTS', key('items:unmerged')) == 1 end
-  return has_unmerged and call('HGET', key('items:unmerged'), id) or call('HGET', key('items'), id)
+  local merged = call('HGET', key('items'), id)
+  local newer = has_unmerged and call('HGET', key('items:unmerged'), id)
+  return newer and overlaid(newer, merged) or merged
 end
 
 local LIST_KINDS = { recommend = 'user', similar_users = 'user', similar_items = 'item' }

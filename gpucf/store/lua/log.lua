@@ -1,5 +1,6 @@
 -- The log: a stream whose ids are VERSION-STEP. A write takes the next version, and a refit the
--- next step. An entry holds its id, then either the packed write or the name of a blob.
+-- next step. An entry holds its id, either the packed write or the name of a blob, its time, and
+-- the settings and the meaning where it changes them.
 
 local UNTRIMMED = 'gpucf:untrimmed'
 local LONGEST_MARK = 8192
@@ -11,6 +12,11 @@ local function before(position, other)
   local other_version, other_step = string.match(other, '(%d+)-(%d+)')
   if version ~= other_version then return tonumber(version) < tonumber(other_version) end
   return tonumber(step) < tonumber(other_step)
+end
+
+local function microseconds()
+  local time = call('TIME')
+  return string.format('%d%06d', time[1], time[2])
 end
 
 local function check_eviction()
@@ -37,20 +43,24 @@ local function keep_blob(blob, position)
 end
 
 -- Redis keeps a trimmed entry's bytes, also in its dumps, until the whole node of the stream goes.
--- So an entry up to which the log may be trimmed is padded, which makes it start a node.
-local function add_entry(position, id, blob, packed, may_be_first)
+-- So an entry up to which the log may be trimmed is padded, which makes it start a node. Readers
+-- may begin there, so it also holds the settings and the meaning that it leaves as they are.
+local function add_entry(meta, position, id, blob, packed, may_be_first)
   local padding = may_be_first and string.rep(' ', STREAM_NODE_BYTES) or ''
   local form, body = blob and 'blob' or 'data', blob and blob.name or packed
-  call('XADD', key('log'), position, 'id', id, form, body, 'padding', padding)
+  call('XADD', key('log'), position, 'id', id, form, body, 'padding', padding,
+    'time', microseconds(),
+    'settings', given.new_settings or (may_be_first and meta.settings or ''),
+    'meaning', given.new_meaning or (may_be_first and meta.meaning or ''))
   if blob then keep_blob(blob, position) end
   local bytes = ENTRY_OVERHEAD + #padding + (blob and blob.bytes or #packed)
   return call('HINCRBY', key('meta'), 'logged_bytes', bytes)
 end
 
-local function set_snapshot(blob, position, entry_id, logged_bytes)
+local function set_snapshot(blob, position, logged_bytes)
   keep_blob(blob, position)
   call('HSET', key('meta'), 'snapshot', blob.name, 'snapshot_position', position,
-    'snapshot_entry', entry_id, 'snapshot_bytes', blob.bytes, 'folded_bytes', logged_bytes)
+    'snapshot_bytes', blob.bytes, 'folded_bytes', logged_bytes)
   call('ZADD', UNTRIMMED, 'NX', clock(), given.prefix)
 end
 
@@ -115,30 +125,53 @@ local function update_cache(version)
     for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
   elseif kind == 'hide' or kind == 'show' then
     for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
-  elseif given.described then
-    keep(given.described, 'items:unmerged')
-  elseif kind == 'describe' then
-    for id, description in pairs(given.descriptions) do
-      call('HSET', key('items'), id, description)
-      call('HDEL', key('items:unmerged'), id)
-    end
-  elseif kind == 'configure' then
-    call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s,
-      'configured', version)
+  end
+  if given.described then keep(given.described, 'items:unmerged') end
+  for id, description in pairs(given.descriptions or {}) do
+    call('HSET', key('items'), id, overlaid(description, description_of(id)))
+    call('HDEL', key('items:unmerged'), id)
   end
 end
 
-function api.settings()
+-- What later writes are judged by. Cached lists are outdated once the data is read in another way.
+local function update_state(version, evidence)
+  if given.new_settings then
+    call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s)
+  end
+  if given.new_meaning then call('HSET', key('meta'), 'meaning', given.new_meaning) end
+  if given.outdates_lists then call('HSET', key('meta'), 'configured', version) end
+  if given.drops_evidence then call('DEL', key('evidence')) end
+  if evidence ~= '' then call('APPEND', key('evidence'), evidence) end
+end
+
+function api.state()
   local newest = redis.pcall('ZMSCORE', key('deleted:user'), '') -- of the commands that are used
   if newest.err and string.find(newest.err, 'nknown') then
     refuse('UnsafeServer', 'this server is too old; gpucf needs Redis 6.2 or Valkey 7.2, or newer')
   end
   check_eviction()
-  return { read_meta().settings or '{}', clock() }
+  local meta = read_meta()
+  return {
+    meta.settings, meta.meaning, call('GET', key('evidence')) or '', microseconds(),
+    meta.format or FORMAT_VERSION, given.once and call('GET', key('receipt:' .. given.once)) or false,
+  }
 end
 
--- Log a write and enqueue its job. Returns its receipt, or nothing if the write must be prepared
--- again: the settings that it was checked against have changed, or descriptions wait to be merged.
+-- ARGV goes on with the evidence. Does nothing if the log has grown since it was replayed.
+function api.upgrade()
+  local meta = read_meta()
+  if meta.format ~= '1' or meta.version ~= given.version or meta.settings ~= given.settings then
+    return
+  end
+  even_when_full()
+  call('HSET', key('meta'), 'format', FORMAT_VERSION, 'meaning', given.new_meaning,
+    'upgrade_settings', meta.settings, 'upgrade_meaning', given.new_meaning)
+  if ARGV[3] ~= '' then call('SET', key('evidence'), ARGV[3]) end
+end
+
+-- Log a write and enqueue its job. ARGV goes on with the packed write and its evidence. Returns its
+-- receipt, or nothing if it must be prepared again: what it was checked against has changed, or
+-- descriptions wait to be merged.
 function api.append()
   local meta, receipt_key = read_meta(), key('receipt:' .. given.once)
   local receipt = call('GET', receipt_key)
@@ -146,7 +179,9 @@ function api.append()
   if clock() >= given.prepared_at + given.receipt_ttl then -- a receipt would have expired by now
     refuse('ServerUnreachable', 'Redis was out of reach for too long to repeat it safely')
   end
-  if (meta.settings or '{}') ~= given.settings then return false end
+  if meta.format == '1' or meta.settings ~= given.settings or meta.meaning ~= given.meaning then
+    return false
+  end
   if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
   check_room(given.job.queue, given.most)
   if is_lost(given.blob) or is_lost(given.described) then
@@ -155,14 +190,15 @@ function api.append()
 
   local version = meta.version + 1
   local position = version .. '-0'
-  local logged_bytes = add_entry(position, given.job.id, given.blob, ARGV[3], given.blob ~= nil)
+  local logged_bytes = add_entry(meta, position, given.job.id, given.blob, ARGV[3], given.blob ~= nil)
   call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0)
-  local adds = given.kind == 'rate' or given.kind == 'increment' or given.kind == 'replace'
+  local adds = given.kind == 'rate' or given.kind == 'record' or given.kind == 'replace'
   local first = adds and call('HSETNX', key('meta'), 'rated', 1) == 1
   if given.blob and (given.kind == 'replace' or (first and given.kind == 'rate')) then
-    set_snapshot(given.blob, position, given.job.id, logged_bytes)
+    set_snapshot(given.blob, position, logged_bytes)
     given.voids_all = true
   end
+  update_state(version, ARGV[4])
   update_cache(version)
   enqueue(given.job)
   call('HSET', job_key(given.job.id), 'applies', version .. ' ' .. key('meta'))
@@ -172,19 +208,19 @@ function api.append()
   return receipt
 end
 
--- The entries after the reader's position, or false where it must start from the snapshot.
+-- The entries after the reader's position. Where that is gone, 1 and the snapshot's own entry.
 function api.read()
-  local meta = require_meta()
-  local entries = false
+  local meta, entries = require_meta(), {}
   local at_start = given.position == '0-0' and not meta.snapshot
     and #call('XRANGE', key('log'), '1-0', '1-0') == 1
-  if at_start or in_log(given.position, given.entry_id) then
-    entries = {}
-    if given.position ~= given.last then
-      entries = call('XRANGE', key('log'), '(' .. given.position, given.last, 'COUNT', given.most)
-    end
+  if not (at_start or in_log(given.position, given.entry_id)) then
+    local start = meta.snapshot_position
+    return { cjson.encode(meta), 1, start and call('XRANGE', key('log'), start, start) or {} }
   end
-  return { cjson.encode(meta), entries }
+  if given.position ~= given.last then
+    entries = call('XRANGE', key('log'), '(' .. given.position, given.last, 'COUNT', given.most)
+  end
+  return { cjson.encode(meta), 0, entries }
 end
 
 -- ARGV goes on with ids.
@@ -201,7 +237,8 @@ function api.merge_items()
   even_when_full()
   local page = call('HSCAN', key('items:unmerged'), given.cursor, 'COUNT', 1000)
   for i = 1, #page[2], 2 do
-    call('HSET', key('items'), page[2][i], page[2][i + 1])
+    local earlier = call('HGET', key('items'), page[2][i])
+    call('HSET', key('items'), page[2][i], overlaid(page[2][i + 1], earlier))
     call('HDEL', key('items:unmerged'), page[2][i])
   end
   return page[1]

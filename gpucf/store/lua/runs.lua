@@ -86,7 +86,7 @@ function api.pin()
   if run.position then return run.position end
   if is_lost(given.blob) or (given.learned_at or meta.floor) < meta.floor then return false end
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
-  local logged_bytes = add_entry(position, given.token, given.blob, ARGV[3], true)
+  local logged_bytes = add_entry(meta, position, given.token, given.blob, ARGV[3], true)
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
 end
@@ -98,7 +98,7 @@ function api.snapshot()
   if run.token ~= given.token or not run.position or is_lost(given.blob) then return false end
   if meta.snapshot and before(run.position, meta.snapshot_position) then return false end
   even_when_full()
-  set_snapshot(given.blob, run.position, given.token, run.logged_bytes)
+  set_snapshot(given.blob, run.position, run.logged_bytes)
   return 1
 end
 
@@ -162,6 +162,7 @@ function api.fire()
   local meta = read_meta()
   call('ZADD', DUE, given.due, given.namespace)
   local unchanged = meta.generation and cjson.decode(meta.generation).version == meta.version
+    and not cjson.decode(meta.settings).retention -- under which time alone changes the data
   if not meta.format or unchanged or is_active(meta.scheduled) then return false end
   enqueue(given.job)
   call('HSET', key('meta'), 'scheduled', given.job.id)

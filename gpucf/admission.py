@@ -1,0 +1,144 @@
+"""Whether a data set takes a write, and what that does to its settings and meaning.
+
+The library and the clients decide alike, before anything is applied, and with no need of a worker.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucf.data.interactions import INCREMENT, Interactions
+from gpucf.data.meaning import ENOUGH_TO_GUESS, Meaning, Values, all_equal, guess
+from gpucf.data.scale import FEWEST_FOR_SHARES
+from gpucf.data.times import cutoff, expired
+from gpucf.errors import InvalidInput
+from gpucf.settings import Settings
+from gpucf.writes import Write
+
+NO_VALUES = np.empty(0, np.float32)
+_ELSEWHERE = "keep them in another namespace, or set feedback"
+
+
+class State(NamedTuple):
+    """All that a write is judged by."""
+
+    settings: Settings
+    meaning: Meaning = Meaning()
+    evidence: Values = NO_VALUES  # the values written since the guess was last made or checked
+
+    def reading(self) -> Meaning:
+        """What the values are taken for now, even if that is not settled yet."""
+        meaning = self.meaning.under(self.settings)
+        if meaning.feedback or not len(self.evidence):
+            return meaning
+        return Meaning(guess(self.evidence))
+
+
+class Proposal(NamedTuple):
+    write: Write
+    changes: Mapping[str, Any] | None = None  # to the settings
+    report: tuple[str, ...] = ()  # how its source was read
+
+
+class Admitted(NamedTuple):
+    """Evidence only grows or starts anew, so that concurrent writers need not take turns."""
+
+    write: Write  # with the settings and the meaning, where it changes them
+    report: tuple[str, ...]
+    evidence: Values = NO_VALUES
+    keeps_evidence: bool = True
+
+    def after(self, state: State) -> State:
+        earlier = state.evidence if self.keeps_evidence else NO_VALUES
+        return State(
+            self.write.settings or state.settings,
+            self.write.meaning or state.meaning,
+            np.concatenate([earlier, self.evidence]),
+        )
+
+
+def admit(proposal: Proposal, state: State, now: int) -> Admitted:
+    write, report, settings = proposal.write, proposal.report, state.settings
+    if proposal.changes is not None:
+        settings = settings.updated(proposal.changes)
+        write = replace(write, settings=settings)
+    if (rows := write.interactions) is None or write.kind == "unrate":
+        return Admitted(write, report)
+
+    rows.check_scale(settings.scale)
+    start = State(settings) if write.kind == "replace" else state._replace(settings=settings)
+    meaning = _declared(rows, start) if len(rows) else start.meaning
+    meaning, evidence, keeps = guessed(
+        meaning, start.evidence, NO_VALUES if rows.events else rows.values
+    )
+    if meaning != state.meaning:
+        write = replace(write, meaning=meaning)
+    admitted = Admitted(write, report, evidence, keeps and write.kind != "replace")
+    if report:
+        report += (f"feedback: {admitted.after(state).reading().describe()}",)
+    if (
+        settings.retention
+        and (old := expired(rows.times, rows.event_codes, cutoff(now, settings.retention)))
+        is not None
+    ):
+        if old.all() and write.kind == "replace":
+            raise InvalidInput(f"every event is older than the retention of {settings.retention}")
+        write = replace(write, interactions=rows.take(~old))
+        report += (f"events left out as older than {settings.retention}: {old.sum():,}",)
+    return admitted._replace(write=write, report=report)
+
+
+def _declared(rows: Interactions, state: State) -> Meaning:
+    """The first declaration stays. Rows that contradict it are refused, not misread."""
+    stored, declared = state.meaning, rows.meaning
+    if rows.events and stored.feedback is None and len(state.evidence) >= FEWEST_FOR_SHARES:
+        # One stray event must not turn a few hundred stars into counts.
+        stored = Meaning("explicit") if guess(state.evidence) == "explicit" else stored
+    holding = stored.under(state.settings)
+    if rows.valueless and (
+        holding.feedback == "explicit" or _seem_ratings(holding, state.evidence)
+    ):
+        raise InvalidInput(
+            f"the rows have no value, but the data set holds ratings; {_ELSEWHERE} to implicit"
+        )
+    named = [name for name in rows.events if name != INCREMENT]
+    if named and holding.feedback == "explicit" != declared.feedback:
+        raise InvalidInput(
+            f"events such as {named[0]!r} are no ratings, which the data set holds; "
+            f"{_ELSEWHERE} to implicit"
+        )
+    if declared.feedback is None:
+        return stored
+    if stored.feedback is None or (
+        stored.source == "guess" and stored.feedback == declared.feedback
+    ):
+        return declared
+    if declared.source == "call":  # an increment adds to whatever is there
+        return stored._replace(doubted=True) if stored.source == "guess" else stored
+    if declared.feedback != holding.feedback and holding.source not in ("setting", "upgrade"):
+        raise InvalidInput(
+            f"these values are {declared.describe()}, but the data set's are "
+            f"{holding.describe()}; {_ELSEWHERE} to say how all are to be read"
+        )
+    return stored
+
+
+def _seem_ratings(holding: Meaning, evidence: Values) -> bool:
+    """A few equal values are guessed to be counts, but a 1 must not overwrite a 4."""
+    if holding.feedback or not len(evidence):
+        return False
+    return bool(evidence[0] != 1) if all_equal(evidence) else guess(evidence) == "explicit"
+
+
+def guessed(meaning: Meaning, earlier: Values, new: Values) -> tuple[Meaning, Values, bool]:
+    """The meaning, the values to add to the evidence, and whether the earlier ones stay."""
+    if meaning.source != "guess" or not len(new):
+        return meaning, NO_VALUES, meaning.source == "guess"
+    values = np.concatenate([earlier, new]) if len(earlier) else new
+    if len(values) < ENOUGH_TO_GUESS or all_equal(values):
+        return meaning, values[len(earlier) : ENOUGH_TO_GUESS].copy(), True
+    found = guess(values)
+    feedback = meaning.feedback or found
+    return Meaning(feedback, "guess", doubted=found != feedback), NO_VALUES, False

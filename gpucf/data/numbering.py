@@ -1,0 +1,48 @@
+"""Ids and their positions."""
+
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from itertools import repeat
+
+import numpy as np
+from numpy.typing import NDArray
+
+UNKNOWN = -1
+
+
+class Numbering:
+    """Positions never change. New ids take spare ones, so arrays seldom have to grow."""
+
+    def __init__(self, names: Sequence[str] | range = ()) -> None:
+        """A range stands for the ids "0", "1", ..., which are spelled out only when needed."""
+        self._first_names = names
+        self.capacity = len(names)
+
+    @classmethod
+    def in_id_order(cls, ids: Sequence[str]) -> tuple["Numbering", NDArray[np.int64]]:
+        """With the position of each id. The order of a file's rows then cannot change any sum."""
+        ascending = sorted(range(len(ids)), key=ids.__getitem__)
+        positions = np.empty(len(ids), np.int64)
+        positions[ascending] = np.arange(len(ids))
+        return cls([ids[at] for at in ascending]), positions
+
+    @cached_property
+    def names(self) -> list[str]:
+        return list(map(str, self._first_names))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def find(self, ids: Iterable[str]) -> NDArray[np.int64]:
+        """Positions, with UNKNOWN for an id that was never added."""
+        return np.fromiter(map(self._positions.get, ids, repeat(UNKNOWN)), np.int64)
+
+    def add(self, ids: Sequence[str]) -> NDArray[np.int64]:
+        """The positions of distinct ids, taking new ones where needed."""
+        for id_ in sorted(id_ for id_ in ids if id_ not in self._positions):
+            self._positions[id_] = len(self.names)
+            self.names.append(id_)
+        if len(self.names) > self.capacity:
+            self.capacity = len(self.names) + len(self.names) // 16 + 4
+        return self.find(ids)

@@ -1,0 +1,58 @@
+"""A namespace's settings and meaning, as Redis holds them."""
+
+import json
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucf.admission import State
+from gpucf.data.meaning import Meaning
+from gpucf.settings import Settings
+from gpucf.store.keys import Namespace
+from gpucf.store.operations import Operation, Script, to_json
+
+_SCRIPT = Script("jobs", "log")
+
+
+class Stored(NamedTuple):
+    """A write commits only if the two texts are still the same."""
+
+    settings: str
+    meaning: str
+    evidence: bytes
+    now: int  # by the server's clock
+    format: int
+    receipt: bytes | None
+
+    def state(self) -> State:
+        return parse(self.settings, self.meaning, self.evidence)
+
+
+def read(namespace: Namespace, write_name: str | None = None) -> Operation[Stored]:
+    """With the receipt of the named write, if it has one. Refuses a server that may evict data."""
+    reply = yield from _SCRIPT.call("state", prefix=namespace.prefix, once=write_name)
+    settings, meaning, evidence, now, format_, receipt = reply
+    return Stored(settings.decode(), meaning.decode(), evidence, int(now), int(format_), receipt)
+
+
+def settings(namespace: Namespace) -> Operation[Settings]:
+    return parse_settings((yield from read(namespace)).settings)
+
+
+def parse(settings: str, meaning: str, evidence: bytes) -> State:
+    return State(parse_settings(settings), parse_meaning(meaning), np.frombuffer(evidence, "<f4"))
+
+
+@lru_cache(maxsize=256)
+def parse_settings(stored: str | bytes) -> Settings:
+    return Settings.of(**json.loads(stored))
+
+
+@lru_cache(maxsize=64)
+def parse_meaning(stored: str | bytes) -> Meaning:
+    return Meaning(**json.loads(stored))
+
+
+def meaning_text(meaning: Meaning) -> str:
+    return to_json(meaning._asdict())
