@@ -87,6 +87,15 @@ class Interactions:
             live=None if self.live is None else self.live[rows],
         )
 
+    def copy(self) -> "Interactions":
+        """One that shares no array with this."""
+        arrays: dict[str, Any] = {
+            name: column.copy()
+            for name, column in vars(self).items()
+            if isinstance(column, np.ndarray)
+        }
+        return replace(self, **arrays)
+
     def as_events(self) -> "Interactions":
         """With each rating or total turned into an increment by that amount."""
         if self.event_codes is None:

@@ -83,7 +83,7 @@ class Ledger:
         items, item_positions = Numbering.in_id_order(interactions.items)
         ledger = cls(users, items)
         records = ledger._records(interactions, user_positions, item_positions, time)
-        ledger._runs = [_Run(fold(NO_RECORDS, records.by_pair(), adding))]
+        ledger._runs = [_Run(fold(NO_RECORDS, records.by_pair(copy=True), adding))]
         return ledger
 
     @property
@@ -104,7 +104,7 @@ class Ledger:
         return pairs_of(users[known], items[known])
 
     def writing(self, new: Records, adding: bool) -> Change:
-        new = new.by_pair()
+        new = new.by_pair(copy=True)
         change = self._finding(new.pairs[firsts(new.pairs)])
         return change._replace(after=fold(change.before, new, adding))
 

@@ -13,7 +13,7 @@ Values = NDArray[np.float32]
 
 ENOUGH_TO_GUESS = 1000  # values
 _LARGEST_SAMPLE = 100_000
-_THIN_TOP_SHARE = 0.1
+_FEW = 0.1  # of the values
 _NEARLY_ALL = 2 / 3
 
 
@@ -68,9 +68,11 @@ def guess(values: Values) -> Feedback:
     low, high = bulk_of(ascending)
     median = float(ascending[len(ascending) // 2])
     ones, twos, highs = (np.mean(ascending == np.float32(value)) for value in (1, 2, high))
-    mostly_once = median == 1 and low > 0 and (twos >= highs or high <= 2 or ones > _NEARLY_ALL)
+    below_one = np.mean(ascending < 1)
+    from_one_up = not below_one or (below_one < _FEW and high > 1)
+    mostly_once = median == 1 and from_one_up and (twos >= highs or ones > _NEARLY_ALL)
     upper_half = 1 - up_to(ascending, (low + high) / 2) / len(ascending)
-    thin_top = high >= 2 * median and upper_half < _THIN_TOP_SHARE
+    thin_top = high >= 2 * median and upper_half < _FEW
     far_top = high > 10 * max(median, 1)
     long_tailed = (thin_top or far_top) if median > 0 else (thin_top and far_top)
     return "implicit" if mostly_once or (long_tailed and low > -high / 2) else "explicit"

@@ -40,11 +40,18 @@ class Records(NamedTuple):
     def take(self, rows: Mask | Places | slice) -> "Records":
         return Records._make(None if column is None else column[rows] for column in self)
 
-    def by_pair(self) -> "Records":
-        """In ascending order of pairs. The rows of one pair keep their order."""
-        pairs = self.pairs
-        if (pairs[1:] >= pairs[:-1]).all():
-            return self
+    def by_pair(self, copy: bool = False) -> "Records":
+        """In ascending order of pairs. The rows of one pair keep their order.
+
+        With `copy`, the values and times are never the caller's arrays, which may yet change.
+        """
+        pairs, values, times, events, live = self
+        if len(pairs) < 2 or (pairs[1:] >= pairs[:-1]).all():
+            return (
+                Records(pairs, values.copy(), None if times is None else times.copy(), events, live)
+                if copy
+                else self
+            )
         return self.take(stable_order(pairs))
 
     def between(self, first: int, last: int) -> "Records":

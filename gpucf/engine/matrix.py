@@ -47,7 +47,7 @@ class _Layer:
         }
 
     def frozen(self) -> Sparse:
-        if self.rows["user"].stored > self.rows["user"].live:
+        if not self.rows["user"].is_packed:
             self._fold("user")
         return self.rows["user"].frozen()
 

@@ -167,12 +167,7 @@ class Recommender(
 
     def _copy(self, stored: Interactions) -> Interactions:
         """It declares what makes it load back with the same meaning."""
-        columns = {
-            name: column.copy()
-            for name, column in vars(stored).items()
-            if isinstance(column, np.ndarray)
-        }
-        return replace(stored, **columns, meaning=self._model.fit.declaration())  # type: ignore[arg-type]
+        return replace(stored.copy(), meaning=self._model.fit.declaration())
 
 
 def _is_plain_csr(source: Any) -> bool:

@@ -32,6 +32,7 @@ class Rows:
     def __init__(self, packed: Sparse) -> None:
         self.sparse = packed
         self.stored = self.live = len(packed.values)
+        self.is_packed = True  # the rows lie in order, with no gaps
 
     def frozen(self) -> Sparse:
         matrix = self.sparse
@@ -64,7 +65,7 @@ class Rows:
         matrix.values[start:end] = contents.values
         matrix.starts[rows] = contents.starts + start
         matrix.ends[rows] = contents.ends + start
-        self.stored = end
+        self.stored, self.is_packed = end, False
 
     def _reserve(self, count: int) -> None:
         if self.stored + count > len(self.sparse.values):

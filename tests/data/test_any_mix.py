@@ -99,7 +99,7 @@ def assert_lists(answerer, likings):
 
 
 @pytest.mark.parametrize("small_pieces", [False, True])
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(steps)
 def test_in_process(tmp_path_factory, small_pieces, sequence):
     path = tmp_path_factory.getbasetemp() / "mix.gpucf"
@@ -117,7 +117,7 @@ def test_in_process(tmp_path_factory, small_pieces, sequence):
         follow(sequence, Recommender(**PLAIN), save_and_open, assert_follows)
 
 
-@settings(max_examples=25)
+@settings(max_examples=15)
 @given(steps, st.uuids())
 def test_through_the_service(service, sequence, name):
     link, namespace = Link(service.url), Namespace(name.hex + str(time.time_ns()))

@@ -13,12 +13,12 @@ methods = pytest.mark.parametrize("method", ["user", "item", "ease"])
 WORTHS = {"view": 1, "purchase": 3, "dislike": -3}
 
 
-def scores(events, method="user", **settings):
+def scores(done, method="user", **settings):
     """Mine, where each of four others shares an item with me and does these things."""
     model = Recommender(recommend={"method": method}, **settings)
     model.record("me", "shared", "view")
     for other in "abcd":
-        model.record_many([(other, "shared", "view"), *((other, *event) for event in events)])
+        model.record_many([(other, "shared", "view"), *((other, *event) for event in done)])
     return {entry.id: entry.score for entry in model.recommend("me")}
 
 

@@ -99,6 +99,13 @@ def test_a_deleted_id_is_in_no_answer_until_it_is_rated_again(build):
     assert model.similar_users("Alice").ids == ["Bob"]
 
 
+def test_a_user_who_comes_back_keeps_their_own_ratings():
+    model = Recommender([("a", "x", 1), ("b", "y", 2)])
+    model.delete_user("a")
+    model.rate("a", "z", 5)
+    assert sorted(model.ratings()) == [("a", "z", 5), ("b", "y", 2)]
+
+
 def test_increments_add_up_also_within_a_batch():
     model = Recommender([("a", "x", 2)])
     model.increment("a", "x")
