@@ -137,6 +137,7 @@ class Changes:
 
 
 _READER = "Reading ratings files"
+_ITEM_READER = "Reading an items file"
 
 
 @dataclass(frozen=True)
@@ -160,11 +161,49 @@ class Reader:
     decimal: Annotated[
         str | None, option("The decimal mark: . or ,", metavar="MARK", panel=_READER)
     ] = None
+    date_format: Annotated[
+        str | None, option("How dates are written, as in %d/%m/%Y.", metavar="CODES", panel=_READER)
+    ] = None
+    header: Annotated[
+        bool | None,
+        option("Whether the first row names the columns.", "--header/--no-header", panel=_READER),
+    ] = None
+    skip_zeros: Annotated[
+        bool, option("Leave out rows whose value is 0.", "--skip-zeros", panel=_READER)
+    ] = False
+    item_columns: Annotated[
+        str | None, option("As in item,title,-,tags.", metavar="LIST", panel=_ITEM_READER)
+    ] = None
+    item_separator: Annotated[
+        str | None, option("What separates the fields.", metavar="MARK", panel=_ITEM_READER)
+    ] = None
+    item_encoding: Annotated[
+        str | None, option("If not that of the ratings.", metavar="NAME", panel=_ITEM_READER)
+    ] = None
+    item_header: Annotated[
+        bool | None,
+        option(
+            "Whether the first row names the columns.",
+            "--item-header/--no-item-header",
+            panel=_ITEM_READER,
+        ),
+    ] = None
 
     def options(self) -> "ReadOptions":
-        from gpucf.files import ReadOptions
+        from gpucf.files.options import Flags
 
-        return ReadOptions(**asdict(self))
+        return Flags(**{key: value for key, value in asdict(self).items() if key[:5] != "item_"})
+
+    def item_options(self, beside_ratings: bool) -> "ReadOptions":
+        """Beside a ratings file, the plain flags that describe a layout are meant for that file."""
+        from gpucf.files.options import Flags
+
+        shared = Reader(encoding=self.encoding, skip_bad_rows=self.skip_bad_rows)
+        options = asdict((shared if beside_ratings else self).options())
+        own = {key[5:]: value for key, value in asdict(self).items() if key[:5] == "item_"}
+        given = {key: value for key, value in own.items() if value is not None}
+        options.update(given, prefixed=tuple(own if beside_ratings else given))
+        return Flags(**options)
 
 
 def _assignment(text: str) -> tuple[str, Any]:

@@ -9,6 +9,7 @@ from gpucf.limits import MAX_TAGS, MAX_TITLE_LENGTH
 from gpucf.results import Item
 from gpucf.validation import as_id, as_list, as_text
 
+ITEM_KEYS = frozenset({"id", "item", "title", "tags"})
 _NO_TAG = ("", "(no genres listed)")
 
 

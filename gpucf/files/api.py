@@ -2,19 +2,20 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gpucf.data.interactions import Interactions
-from gpucf.data.items import items_from_rows
-from gpucf.data.rows import as_rating, from_event_rows, from_rows
+from gpucf.data.items import ITEM_KEYS, items_from_rows
+from gpucf.data.rows import KEYS, as_rating, from_event_rows, from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files.options import Format, ReadOptions
 from gpucf.files.report import RatingsFile
 from gpucf.results import Item
+from gpucf.validation import as_list
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -28,14 +29,18 @@ def as_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> Interactions:
 
 
 def read_source(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile | Interactions:
-    """Paths and tables come with a report. Rows and SciPy matrices need none."""
+    """Paths and tables come with a report. Plain rows and SciPy matrices need none."""
     if isinstance(source, Interactions | RatingsFile):
         return source
     if (sparse := sys.modules.get("scipy.sparse")) and sparse.issparse(source):
-        return _from_sparse(source)
-    if not isinstance(source, list | tuple) and (_is_path(source) or _is_table(source)):
+        ratings = _from_sparse(source)
+    elif _is_path(source) or _is_table(source):
         return read_ratings(source, options)
-    return from_event_rows(source) if options.keep_duplicates else from_rows(source)
+    elif _needs_reading(rows := as_list(source, "(user, item, rating) rows"), KEYS, options):
+        return read_ratings(rows, options)
+    else:
+        ratings = from_event_rows(rows) if options.keep_duplicates else from_rows(rows)
+    return ratings.take(ratings.values != 0) if options.skip_zeros else ratings
 
 
 def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
@@ -46,7 +51,7 @@ def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
 
     read = wide_ratings_of if options.wide else ratings_of
     with _naming(source):
-        found = read(open_sheet(source, options), options)
+        found = read(open_sheet(source, options))
         # Loading nothing in place of a data set is never what a file was meant for.
         if not len(found.ratings) and _is_path(source):
             cause = "".join(f" ({row.message})" for row in found.first_skipped[:1])
@@ -54,11 +59,15 @@ def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
         return found
 
 
-def as_items(source: Any) -> list[Item]:
-    """From a path, a table, or rows: Item, (id, title[, tags]) or mappings with those keys."""
+def as_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
+    """From a path, a table, or rows: Item, (id, title[, tags]) or mappings."""
     if _is_path(source) or _is_table(source):
-        return read_items(source)
-    return items_from_rows(source)
+        return read_items(source, options)
+    if isinstance(source, Item | Mapping):
+        return items_from_rows(source)  # which says that it takes a list
+    if _needs_reading(rows := as_list(source, "items"), ITEM_KEYS, options):
+        return read_items(rows, options)
+    return items_from_rows(rows)
 
 
 def read_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
@@ -67,7 +76,7 @@ def read_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
     from gpucf.files.sources import open_sheet
 
     with _naming(source):
-        items = items_of(open_sheet(source, options), options)
+        items = items_of(open_sheet(source, options))
         if not items and _is_path(source):
             raise InvalidInput("holds no items")
         return items
@@ -86,20 +95,22 @@ def write_table(
 
 
 def ratings_batches(ratings: Interactions, rows: int = 500_000) -> Iterator["pa.Table"]:
-    """Tables of user, item and rating; one empty table if there are no ratings."""
-    import pyarrow as pa
+    """Tables that load back as these interactions; one empty table if there are none."""
+    from gpucf.files.export import batches_of
 
-    from gpucf.files.arrays import from_numpy, from_texts
+    return batches_of(ratings, rows)
 
-    users, items = from_texts(ratings.users), from_texts(ratings.items)
-    for start in range(0, max(len(ratings), 1), rows):
-        part = slice(start, start + rows)
-        columns = [
-            users.take(from_numpy(ratings.user_codes[part])),
-            items.take(from_numpy(ratings.item_codes[part])),
-            from_numpy(ratings.values[part]),
-        ]
-        yield pa.Table.from_arrays(columns, ["user", "item", "rating"])
+
+def _needs_reading(rows: list[Any], keys: Set[str], options: ReadOptions) -> bool:
+    """Rows are read as a table if they have keys of their own, or the options describe them."""
+    if not rows:
+        return False
+    if options.columns or options.wide or options.date_format or options.decimal:
+        return True
+    if isinstance(rows[0], Mapping):
+        others = (isinstance(row, Mapping) and not row.keys() <= keys for row in rows)
+        return options.skip_bad_rows or any(others)
+    return options.skip_bad_rows
 
 
 def _is_path(source: object) -> bool:

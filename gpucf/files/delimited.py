@@ -1,17 +1,25 @@
-"""CSV and its relatives, as columns of text that know their lines."""
+"""CSV and its relatives, as columns of text that know their lines.
 
+Arrow reads every file that has one row to a line. The csv module reads the others, since it can
+tell on which line a row starts and whether its quotes are sound.
+"""
+
+import codecs
 import csv
 import io
 import re
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import from_numpy, from_texts
-from gpucf.files.layout import SEPARATORS, Layout, find_layout
+from gpucf.files.arrays import TEXT, Column, from_texts
+from gpucf.files.layout import SEPARATORS, find_layout
 from gpucf.files.options import ReadOptions
 from gpucf.files.report import counted
 from gpucf.files.sheet import Rows, Sheet
@@ -20,42 +28,78 @@ MAX_LINE_BYTES = 4 << 20
 MAX_COLUMNS = 100_000
 
 _HEAD_BYTES = 1 << 16
+_BATCH_CELLS = 200_000
 _QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
-_LINE_END = re.compile(rb"\r\n?|\n")
+# A field between tabs that only starts with quoted words: "Weird" Al
+_STRAY_QUOTE = re.compile(rb'(?<![^\t\r\n])"[^"\t\r\n]++" *+[^"\t\r\n]')
 
-Ragged = list[tuple[int, str]]  # records of another width: position among all records, and text
+
+class Dialect(NamedTuple):
+    delimiter: str
+    quote: str | None
+    escape: str | None = None
+
+
+class Body(NamedTuple):
+    """The text below the header."""
+
+    text: memoryview
+    first_line: int
+    width: int
+    pad: bool  # short rows are filled with empty cells
+
+    def fitted(self, cells: list[str]) -> list[str] | None:
+        """The row, if it differs from the width only by empty cells at its end."""
+        if len(cells) < self.width and not self.pad and "".join(cells).strip():
+            return None
+        return (
+            None
+            if "".join(cells[self.width :]).strip()
+            else (cells + [""] * self.width)[: self.width]
+        )
+
+    def misfit(self, cells: list[str]) -> str:
+        shown = repr(", ".join(cells)[:60])
+        return f"{counted(len(cells), 'field')} where {self.width} were expected: {shown}"
+
+
+class Parsed(NamedTuple):
+    columns: list[Column]
+    lines: Callable[[Rows], Rows]
+    broken: list[tuple[int, str]]
 
 
 def read_delimited(data: bytes, options: ReadOptions) -> Sheet:
-    layout = find_layout(_head(data), options)
-    if layout.width > MAX_COLUMNS:
-        raise InvalidInput(f"has more than {MAX_COLUMNS:,} columns")
-    data, delimiter = _tidied(data, layout.separator)
-    body = memoryview(data)[_offset(data, layout.skipped_lines) :]
-    quoted = layout.separator != "::" and b'"' in data
-    table, ragged = _parse(body, delimiter, quoted, layout.width)
-    starts = _starts(body, delimiter, len(table) + len(ragged), layout) if quoted else None
-
-    def line_of(records: Rows) -> Rows:
-        return (records if starts is None else starts[records]) + layout.skipped_lines + 1
-
-    table, records, broken = _mend(table, ragged, delimiter, quoted, pad=options.wide)
-    broken_lines = line_of(np.array([record for record, _ in broken], np.intp)).tolist()
+    with _long_fields():
+        layout = find_layout(_head(data), options)
+        if layout.width > MAX_COLUMNS:
+            raise InvalidInput(f"has more than {MAX_COLUMNS:,} columns")
+        data, dialect = _tidied(data, layout.separator)
+        above = re.match(rb"(?:[^\r\n]*+(?:\r\n?|\n)?){%d}" % layout.skipped_lines, data)
+        text = memoryview(data)[above.end() if above else 0 :]
+        body = Body(text, layout.skipped_lines + 1, layout.width, options.wide)
+        columns, lines, broken = _by_arrow(body, dialect) or _by_csv_module(body, dialect)
+    separated = SEPARATORS.get(layout.separator, repr(layout.separator))
+    format = f"text separated by {separated}, with {'a' if layout.header else 'no'} header"
     return Sheet(
-        format=f"text separated by {SEPARATORS.get(layout.separator, repr(layout.separator))}, "
-        f"with {'a' if layout.header else 'no'} header",
-        header=layout.header,
-        columns=table.columns,
-        lines=lambda rows: line_of(rows if records is None else records[rows]),
-        separator=layout.separator,
-        broken=[(line, cause) for line, (_, cause) in zip(broken_lines, broken, strict=True)],
-        notes=[f"{counted(layout.title_rows, 'title row')} passed over"] * bool(layout.title_rows),
+        options, format, layout.header, columns, lines, layout.separator, broken, layout.notes
     )
+
+
+@contextmanager
+def _long_fields() -> Iterator[None]:
+    """The csv module's limit belongs to the whole process, so it is put back."""
+    before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
 
 
 def _head(data: bytes) -> str:
     """Whole lines from the start: enough to judge by, even where they are long."""
-    size = _HEAD_BYTES if data.count(b"\n", 0, _HEAD_BYTES) > 50 else MAX_LINE_BYTES
+    is_enough = data.count(b"\n", 0, _HEAD_BYTES) > 50 and data.count(b'"', 0, _HEAD_BYTES) % 2 == 0
+    size = _HEAD_BYTES if is_enough else MAX_LINE_BYTES
     if len(data) > size:
         size = max(data.rfind(b"\n", 0, size), data.rfind(b"\r", 0, size)) + 1
         if not size:
@@ -63,129 +107,131 @@ def _head(data: bytes) -> str:
     return data[:size].decode()
 
 
-def _offset(data: bytes, lines: int) -> int:
-    offset = 0
-    for _ in range(lines):
-        end = _LINE_END.search(data, offset)
-        offset = end.end() if end else len(data)
-    return offset
-
-
-def _tidied(data: bytes, separator: str) -> tuple[bytes, str]:
-    """The same lines as Arrow takes them: one character between fields, none before a quote."""
+def _tidied(data: bytes, separator: str) -> tuple[bytes, Dialect]:
+    """The same lines with one character between fields, and no spaces around their quotes."""
     if separator == "::":
-        return data.replace(b"::", b"\x1f"), "\x1f"
+        return data.replace(b"::", b"\x1f"), Dialect("\x1f", None)
+    has_quotes = b'"' in data and not (
+        separator == "\t" and _STRAY_QUOTE.search(data, 0, _HEAD_BYTES)
+    )
+    ends = re.escape(separator.encode()) + rb"\r\n"
+    if has_quotes and b'\\"' in data and re.search(rb'\\" *+[^"%b]' % ends, data):
+        return data, Dialect(separator, '"', "\\")
     if separator == " ":
         data = data.replace(b"\t", b" ")
         padding = (b"  ", b" \n", b" \r", b"\n ", b"\r ")
         if data.startswith(b" ") or data.endswith(b" ") or any(gap in data for gap in padding):
             gaps = rb"(?<![^ \r\n]) +| +(?![^\r\n])"
-            if b'"' in data:
-                return re.sub(rb"((?<![^ \r\n])%b)|%b" % (_QUOTED, gaps), rb"\1", data), " "
-            return re.sub(gaps, b"", data), " "
-    elif b'"' in data and b' "' in data:
-        ends = re.escape(separator.encode()) + rb"\r\n"
-        if data.startswith(b" ") or re.search(rb'[%b] +"' % ends, data):
-            data = re.sub(rb"(?<![^%b]) *+(%b) *" % (ends, _QUOTED), rb"\1", data)
-    return data, separator
+            kept = rb"((?<![^ \r\n])%b)|" % _QUOTED if has_quotes else b""
+            data = re.sub(kept + gaps, rb"\1" if has_quotes else b"", data)
+    elif has_quotes and b' "' in data and (data[:1] == b" " or re.search(rb'[%b] +"' % ends, data)):
+        data = re.sub(rb"(?<![^%b]) *+(%b) *" % (ends, _QUOTED), rb"\1", data)
+    return data, Dialect(separator, '"' if has_quotes else None)
 
 
-def _parse(body: memoryview, delimiter: str, quoted: bool, width: int) -> tuple[Any, Ragged]:
-    names = list(map(str, range(width)))
-    schema = pa.schema([(name, pa.string()) for name in names])
-    ragged: Ragged = []
-    if not len(body):
-        return pa.Table.from_batches([], schema), ragged
+def _by_arrow(body: Body, dialect: Dialect) -> Parsed | None:
+    """None if a row spans lines, or has a width that can be mended."""
+    if bytes(body.text[:3]) == codecs.BOM_UTF8:  # part of an id, which Arrow would drop
+        return None
+    names = list(map(str, range(body.width)))
+    misfits: dict[int, str] = {}  # by their place among the lines
 
     def set_aside(row: Any) -> str:
-        ragged.append((row.number - 1, row.text))
+        cells: list[str] = next(_reader([row.text], dialect), [])
+        if body.fitted(cells):
+            return "error"
+        misfits[row.number - 1] = body.misfit(cells)
         return "skip"
 
-    def read(careful: bool) -> Any:
-        return pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(body)),
-            pyarrow.csv.ReadOptions(
-                column_names=names,
-                use_threads=not careful and len(body) > MAX_LINE_BYTES,
-                block_size=MAX_LINE_BYTES,
-            ),
-            pyarrow.csv.ParseOptions(
-                delimiter=delimiter,
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
-                ignore_empty_lines=False,  # they count as lines
-                invalid_row_handler=set_aside if careful else None,
-            ),
-            pyarrow.csv.ConvertOptions(column_types=schema, check_utf8=False),
-        )
+    for careful in (False, True):  # only a single thread can number the rows
+        with suppress(pa.ArrowInvalid):
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(pa.py_buffer(body.text)),
+                pyarrow.csv.ReadOptions(
+                    column_names=names,
+                    use_threads=not careful and len(body.text) > MAX_LINE_BYTES,
+                    block_size=MAX_LINE_BYTES,
+                ),
+                pyarrow.csv.ParseOptions(
+                    delimiter=dialect.delimiter,
+                    quote_char=dialect.quote or False,
+                    escape_char=dialect.escape or False,
+                    newlines_in_values=bool(dialect.quote),
+                    ignore_empty_lines=False,  # they count as lines
+                    invalid_row_handler=set_aside if careful else None,
+                ),
+                pyarrow.csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()), check_utf8=False
+                ),
+            )
+            count = len(table) + len(misfits)
+            if dialect.quote and count < _line_count(bytes(body.text)):
+                return None
+            return Parsed(
+                table.columns,
+                lambda rows: np.delete(np.arange(count), list(misfits))[rows] + body.first_line,  # noqa: B023
+                [(at + body.first_line, cause) for at, cause in misfits.items()],
+            )
+    return None
 
-    try:
-        return read(careful=False), ragged
-    except pa.ArrowInvalid:
-        pass
-    try:
-        return read(careful=True), ragged  # only a single thread can number the rows
-    except pa.ArrowInvalid:
-        raise InvalidInput(
-            f"a row is longer than {MAX_LINE_BYTES >> 20} MB, or a quote is never closed"
-        ) from None
 
-
-def _starts(body: memoryview, delimiter: str, records: int, layout: Layout) -> Rows | None:
-    """The line of each record, if some span several.
-
-    Arrow lets a stray quote swallow the lines that follow it, so those quotes are checked here.
-    """
-    data = bytes(body)
+def _line_count(data: bytes) -> int:
     ends = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
-    if ends + (not data.endswith((b"\n", b"\r"))) <= records or not data:
-        return None
-    text = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    reader = csv.reader(text, delimiter=delimiter, strict=True)
-    starts = [0]
-    while True:
-        try:
-            next(reader)
-        except StopIteration:
-            return np.array(starts, np.intp)
-        except csv.Error:
-            if reader.line_num > starts[-1] + 1:
-                line = starts[-1] + layout.skipped_lines + 1
-                raise InvalidInput(f"line {line}: a quote is never closed") from None
-        starts.append(reader.line_num)
+    return ends + (not data.endswith((b"\n", b"\r")))
 
 
-def _mend(
-    table: Any, ragged: Ragged, delimiter: str, quoted: bool, pad: bool
-) -> tuple[Any, Rows | None, list[tuple[int, str]]]:
-    """Put back the rows that differ only by empty cells at their end.
+def _reader(lines: Any, dialect: Dialect, strict: bool = False) -> Any:
+    return csv.reader(
+        lines,
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quote else csv.QUOTE_NONE,
+        escapechar=dialect.escape,
+        strict=strict,
+    )
 
-    Returns the table, the record that each of its rows was, and the records left out, with why.
-    """
-    if not ragged:
-        return table, None, []
-    width = table.num_columns
-    mended: dict[int, list[str]] = {}
-    broken = []
-    for record, text in ragged:
-        try:
-            cells = next(csv.reader([text], delimiter=delimiter)) if quoted else None
-        except csv.Error:
-            cells = [text]
-        cells = cells or text.split(delimiter)
-        if not "".join(cells).strip():
-            continue
-        if (pad or len(cells) > width) and not "".join(cells[width:]).strip():
-            mended[record] = (cells + [""] * width)[:width]
-        else:
-            found = f"{counted(len(cells), 'field')} where {width} were expected"
-            broken.append((record, f"{found}: {text[:60].replace(chr(0x1F), '::')!r}"))
-    records = np.delete(np.arange(len(table) + len(ragged)), [record for record, _ in ragged])
-    if mended:
-        columns = [from_texts(cells) for cells in zip(*mended.values(), strict=True)]
-        extra = pa.Table.from_arrays(columns, table.column_names)
-        records = np.concatenate([records, list(mended)])
-        order = np.argsort(records, kind="stable")
-        table = pa.concat_tables([table.cast(extra.schema), extra]).take(from_numpy(order))
-        records = records[order]
-    return table, records, broken
+
+def _by_csv_module(body: Body, dialect: Dialect) -> Parsed:
+    starts: list[int] = []
+    broken: list[tuple[int, str]] = []
+
+    def fitting_rows() -> Iterator[list[str]]:
+        for line, cells in _records(body, dialect):
+            if row := cells if len(cells) == body.width else body.fitted(cells):
+                starts.append(line)
+                yield row
+            else:
+                broken.append((line, body.misfit(cells)))
+
+    rows, batches = fitting_rows(), []
+    try:
+        while batch := list(islice(rows, _BATCH_CELLS // body.width)):
+            batches.append([from_texts(cells) for cells in zip(*batch, strict=True)])
+    except InvalidInput:
+        if dialect.delimiter == "\t" and dialect.quote:  # many files with tabs know no quoting
+            return _by_csv_module(body, Dialect("\t", None))
+        raise
+    columns = [pa.chunked_array([part[at] for part in batches], TEXT) for at in range(body.width)]
+    return Parsed(columns, np.array(starts, np.intp).take, broken)
+
+
+def _records(body: Body, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """Each row and its line. A stray quote may spoil its own line, but must swallow no others."""
+    taken: list[str] = []
+
+    def lines() -> Iterator[str]:
+        for text in io.TextIOWrapper(io.BytesIO(body.text), "utf-8", newline=""):
+            taken.append(text)
+            yield text
+
+    line = body.first_line
+    try:
+        for cells in _reader(lines(), dialect):
+            if len(taken) > 1:
+                next(_reader(taken, dialect, strict=True))
+            yield line, cells
+            line += len(taken)
+            taken.clear()
+    except csv.Error:
+        too_long = f"a row is longer than {MAX_LINE_BYTES >> 20} MB"
+        cause = "a quote is never closed" if len(taken) > 1 else too_long
+        raise InvalidInput(f"line {line}: {cause}") from None

@@ -1,36 +1,33 @@
 """A column of cells as ids. Each distinct cell is judged once."""
 
 import reprlib
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from gpucf.data.interactions import Codes
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import (
-    factorise,
-    from_numpy,
-    is_text,
-    plain,
-    to_mask,
-)
-from gpucf.files.sheet import Rows, Sheet
+from gpucf.files.arrays import TEXT, factorise, from_numpy, is_text, plain, to_numpy
+from gpucf.files.export import unescaped
+from gpucf.files.sheet import NO_ROWS, Fault, Rows, Sheet
 from gpucf.files.tables import column_of
 from gpucf.limits import MAX_ID_LENGTH
 from gpucf.validation import as_id
 
+_PLAINLY_VALID = rf"^[!-~][ -~]{{0,{MAX_ID_LENGTH - 1}}}$"
+
 
 class Ids(NamedTuple):
     distinct: list[str]
-    codes: NDArray[np.int32]
-    bad: Rows
-    cause: Callable[[int], str]
+    codes: Codes
+    fault: Fault
+    missing: Rows  # those of the bad rows that have no id at all
 
 
-def read_ids(sheet: Sheet, at: int, what: str) -> Ids:
+def read_ids(sheet: Sheet, at: int, what: str, trim: bool = False) -> Ids:
+    """Spaces are dropped around the ids of separated text, and with `trim` around any."""
     column = plain(sheet.columns[at])
     if pa.types.is_nested(column.type) or pa.types.is_boolean(column.type):
         raise InvalidInput(f"{what} must be text or an integer, but {sheet.label(at)} is not")
@@ -39,29 +36,37 @@ def read_ids(sheet: Sheet, at: int, what: str) -> Ids:
     if pa.types.is_floating(column.type):  # adding zero makes -0.0 the same id as 0.0
         column = pc.add(column, from_numpy(np.zeros(1, np.float32))[0])
     distinct, codes = factorise(column)
-    from_text = sheet.separator is not None
-    if from_text and not (trimmed := pc.utf8_trim_whitespace(distinct)).equals(distinct):
-        distinct, merged = factorise(trimmed)
+    tidied = distinct
+    if sheet.is_export:
+        tidied = unescaped(distinct) if sheet.separator else distinct
+    elif sheet.separator or (trim and is_text(distinct)):
+        tidied = pc.utf8_trim_whitespace(distinct)
+    if tidied is not distinct and not tidied.equals(distinct):
+        distinct, merged = factorise(tidied)
         codes = merged[codes]
+    doubtful = np.ones(len(distinct), bool)
     if is_text(distinct) or pa.types.is_integer(distinct.type):
-        distinct = distinct.cast(pa.large_string())
-        # Only what might be at fault needs the full check.
-        usual = rf"^[!-~][ -~]{{0,{MAX_ID_LENGTH - 1}}}$"
-        doubtful = np.flatnonzero(~to_mask(pc.match_substring_regex(distinct, usual))).tolist()
-    else:
-        doubtful = list(range(len(distinct)))
+        distinct = distinct.cast(TEXT)
+        doubtful = ~to_numpy(pc.match_substring_regex(distinct, _PLAINLY_VALID), bool)
     ids, causes = distinct.to_pylist(), {}
-    for code in doubtful:
+    one_line = sheet.separator is not None and not sheet.is_export
+    for code in np.flatnonzero(doubtful).tolist():
         try:
-            ids[code] = _checked_id(ids[code], what, distinct.type, from_text)
+            ids[code] = _checked_id(ids[code], what, distinct.type, one_line)
         except InvalidInput as error:
             causes[code] = str(error)
-    bad = np.flatnonzero(np.isin(codes, list(causes))) if causes else np.empty(0, np.intp)
-    return Ids(ids, codes, bad, lambda row: causes[int(codes[row])])
+    bad = np.flatnonzero(np.isin(codes, list(causes))) if causes else NO_ROWS
+    absent = [code for code in causes if _is_absent(ids[code]) or not str(ids[code]).strip()]
+    fault = Fault(bad, lambda row: causes[int(codes[row])])
+    return Ids(ids, codes, fault, bad[np.isin(codes[bad], absent)])
 
 
-def _checked_id(value: Any, what: str, kind: Any, from_text: bool) -> str:
-    if value is None or value != value:
+def _is_absent(value: Any) -> bool:
+    return value is None or bool(value != value)
+
+
+def _checked_id(value: Any, what: str, kind: Any, one_line: bool) -> str:
+    if _is_absent(value):
         raise InvalidInput(f"{what} is missing")
     if isinstance(value, float) and value.is_integer():
         # pandas often turns integers into floats, which is harmless until digits are lost.
@@ -70,6 +75,6 @@ def _checked_id(value: Any, what: str, kind: Any, from_text: bool) -> str:
         value = int(value)
     elif pa.types.is_decimal(kind) and value == int(value):
         value = int(value)
-    elif from_text and ("\n" in value or "\r" in value):
+    elif one_line and ("\n" in value or "\r" in value):
         raise InvalidInput(f"{what} {reprlib.repr(value)} runs over lines; is a quote left open?")
     return as_id(value, what)

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gpucf.errors import InvalidInput
-from gpucf.files.names import BLANKS, is_known, is_number, is_time, mostly, normalised
+from gpucf.files.cells import BLANKS, is_number, is_time, is_value, mostly
+from gpucf.files.names import is_known, normalised
 from gpucf.files.options import ReadOptions
+from gpucf.files.report import counted
 from gpucf.files.sheet import SAMPLE_ROWS
 
 # In order of preference: a comma may be a decimal mark, and a bar or space part of a title.
@@ -41,7 +43,7 @@ class Layout:
     separator: str
     width: int
     header: list[str] | None
-    title_rows: int
+    notes: list[str]
     skipped_lines: int  # before the first row of data
 
 
@@ -57,11 +59,18 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     if not records:
         raise InvalidInput("is empty")
     first, has_header = _first_row(records, given, options.wide, separator == " ")
+    notes = [f"{counted(first, 'title row')} passed over"] * bool(first)
+    is_numbered = not options.wide and _numbers_the_columns(records[first:], options)
+    has_header = (has_header or is_numbered) if options.header is None else options.header
     body = records[first + has_header :]
     width = _usual_width(body or records[first:])
+    if has_header and is_numbered:
+        advice = f"{options.spell('header', False)} reads it as a row"
+        notes.append(f"line {records[first].start + 1} only numbers the columns; {advice}")
+        return Layout(separator, width, None, notes, records[first].end)
     if not has_header:
         _refuse_ragged(body, width)
-        return Layout(separator, width, None, first, records[first].start)
+        return Layout(separator, width, None, notes, records[first].start)
     header = records[first].cells
     if options.wide and header[0] and _used_width(body) == len(header) + 1:
         raise InvalidInput(
@@ -71,7 +80,7 @@ def find_layout(head: str, options: ReadOptions) -> Layout:
     if width > len(header) >= _used_width(body):
         header = header + [""] * (width - len(header))
     header = header[: max(width, _used_width([records[first]]))]
-    return Layout(separator, len(header), header, first, records[first].end)
+    return Layout(separator, len(header), header, notes, records[first].end)
 
 
 def _split(lines: list[str], separator: str) -> list[Record]:
@@ -165,9 +174,29 @@ def _is_header(cells: list[str], body: list[Record]) -> bool:
     if is_known(cells[0]) or not body:
         return any(map(is_known, cells))
     return any(
-        cell.lower() not in BLANKS and (mostly(is_number, column) or mostly(is_time, column))
+        cell.lower() not in BLANKS and _stands_out(cell, column)
         for cell, column in zip(cells, below, strict=False)
     )
+
+
+def _stands_out(cell: str, column: list[str]) -> bool:
+    """A word above values or times, or above ids that all have digits."""
+    if mostly(is_value, column) or mostly(is_time, column):
+        return not is_value(cell)
+    has_digits = [any(map(str.isdecimal, text)) for text in (cell, *column)]
+    return len(column) > 2 and not has_digits[0] and all(has_digits[1:])
+
+
+def _numbers_the_columns(records: list[Record], options: ReadOptions) -> bool:
+    """pandas heads unnamed columns 0,1,2, which could also be user 0's rating of item 1."""
+    first, *body = (record.cells for record in records)
+    if first != list(map(str, range(len(first)))) or not body:
+        return False
+    if options.header or any(len(row) > 3 and is_time(row[3]) for row in body):
+        return True
+    if len(first) > 2 and all("." in "".join(row[2:3]) for row in body):
+        return True
+    return len(body) > 3 and not any(row[0] == "0" or row[1:2] == ["1"] for row in body)
 
 
 def _usual_width(records: Sequence[Record]) -> int:

@@ -1,67 +1,74 @@
-"""The usual names of columns, and what their cells look like."""
+"""The usual names of columns. Each list runs from the most to the least telling name."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+# Ratings and totals replace a pair's value, and quantities add up. "value" could be any of them.
+ValueKind = Literal["rating", "total", "quantity", "value"]
+
+MARKER = "gpucf_feedback"  # the column by which gpucf knows its own exports
+
+_USER_NOUNS = (
+    "user customer member visitor reviewer rater reader viewer listener shopper buyer client "
+    "person player account profile cust"
+)
+_ITEM_NOUNS = (
+    "item movie product book film track song artist album article game anime recipe business "
+    "video content show venue place joke beer course post"
+)
+_ID_ENDINGS = ("id", "idx", "no", "code")
 
 
 def _with_ids(nouns: str, others: str) -> list[str]:
     """Ids come before names, so that `movieId` is preferred to `movie` and `title`."""
     stems = nouns.split()
-    ids = [
-        name
-        for stem in stems
-        for name in (stem + "id", "id" + stem, stem + "idx", stem + "no", stem + "code")
-    ]
+    ids = [name for stem in stems for name in (*(stem + end for end in _ID_ENDINGS), "id" + stem)]
     return [*ids, *others.split(), *stems, *(stem + "name" for stem in stems)]
 
 
-_USER = _with_ids(
-    "user customer member visitor reviewer rater reader viewer listener shopper buyer client "
-    "person player account profile cust",
-    "uid users",
-)
-_ITEM = _with_ids(
-    "item movie product book film track song artist album article game anime recipe business "
-    "video content show venue place joke beer course post",
-    "iid items isbn asin parentasin sku stockcode",
-)
-_RATING = (
-    "rating ratings score stars star overall rate vote grade weight value playcount plays count "
-    "clicks views quantity qty preference liked prediction"
-)
+_ITEM = _with_ids(_ITEM_NOUNS, "iid items isbn asin parentasin sku stockcode")
 _TIMESTAMP = (
-    "timestamp ts datetime unixtime unixreviewtime ratedat updatedat createdat eventtime date time"
+    "timestamp ts datetime unixtime unixreviewtime ratedat eventtime eventtimestamp eventdate "
+    "orderdate invoicedate purchasedate updatedat createdat date time"
 )
+_EVENT = (
+    "eventtype eventname event actiontype action interactiontype interaction behaviortype "
+    "behaviourtype behavior behaviour activitytype activity feedbacktype"
+)
+_VALUES: Mapping[ValueKind, str] = {
+    "rating": "rating ratings stars star overall score rate vote grade preference liked prediction",
+    "total": "weight playcount plays count clicks views listens visits purchases",
+    "quantity": "quantity qty units amount",
+    "value": "value",
+}
+VALUE_NAMES = {name: kind for kind, names in _VALUES.items() for name in names.split()}
+_VALUE_ENDINGS = ("rating", "score", "stars", "vote", "count", "plays", "quantity", "qty")
 
-# For each role, its names from the most to the least telling.
 Vocabulary = Mapping[str, Sequence[str]]
 
 RATING_ROLES: Vocabulary = {
-    "user": _USER,
+    "user": _with_ids(_USER_NOUNS, "uid users"),
     "item": [*_ITEM, "title", "movietitle", "booktitle"],
-    "rating": _RATING.split(),
     "timestamp": _TIMESTAMP.split(),
+    "event": _EVENT.split(),
 }
 ITEM_ROLES: Vocabulary = {
     "item": [*_ITEM[:5], "id", *_ITEM[5:]],
     "title": ["title", "name", "label"],
-    "tags": ["tags", "genres", "categories", "tag", "genre", "category", "keywords"],
+    "tags": ["tags", "genres", "categories", "tag", "genre", "category", "keywords", "class"],
 }
-# Compound names count by their ending: Book-Rating, listen_count, review_date.
-_ENDINGS: Vocabulary = {
-    "rating": ["rating", "score", "stars", "count"],
-    "timestamp": ["timestamp", "datetime", "date"],
-    "title": ["title", "name"],
-}
+# Compound names count by their ending: review_date, Book-Title.
+_ENDINGS: Vocabulary = {"timestamp": ["timestamp", "datetime", "date"], "title": ["title", "name"]}
 _KNOWN = {name for roles in (RATING_ROLES, ITEM_ROLES) for role in roles for name in roles[role]}
+_KNOWN |= {*VALUE_NAMES, "source", "target", "src", "dst", "from", "to"}
 
-# The ways to leave a cell empty, in lower case.
-BLANKS = ("", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none")
-
-_NUMBER = re.compile(r"[-+\u2212]?[.,]?\d[\d.,]*(e[-+]?\d+)?", re.IGNORECASE)
-_DATE = re.compile(r"\d{4}[-/]\d\d?[-/]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{4}|\d\d?/\d\d?/\d\d")
-# Seconds since 1970 or finer, or a day as 20240131. No rating or play count is always so large.
-_EPOCH = re.compile(r"[1-9]\d{8,}(\.\d*)?|(19|20)\d\d[01]\d[0-3]\d|\d\.\d+e\+?(0?[89]|1\d)", re.I)
+# Columns about the item or the user, and not about what the one did with the other.
+_NOT_OF_THE_ROW = re.compile(
+    r"^(av(era)?g|mean|median|num|imdb|helpful)|(dis|ac|(rating|vote|review)s?)count$|update$"
+    r"|releas|birth|signup|regist|join|publi|expir"
+)
+_OWN_RATING = re.compile(r"(my|your|own|user|personal)(rating|score|stars|vote)")
 
 
 def normalised(name: str) -> str:
@@ -71,6 +78,11 @@ def normalised(name: str) -> str:
 
 def is_known(name: str) -> bool:
     return normalised(name) in _KNOWN
+
+
+def is_of_the_row(name: str) -> bool:
+    """False for such names as `average_rating` and `release_date`."""
+    return not _NOT_OF_THE_ROW.search(normalised(name))
 
 
 def named_roles(header: Sequence[str], roles: Vocabulary) -> dict[str, list[int]]:
@@ -84,26 +96,34 @@ def named_roles(header: Sequence[str], roles: Vocabulary) -> dict[str, list[int]
     taken = {at for columns in found.values() for at in columns}
     for role in roles.keys() - found.keys():
         for ending in _ENDINGS.get(role, ()):
-            free = [
-                at
-                for at, name in enumerate(names)
-                if name.endswith(ending) and not name.endswith(("discount", "account", "update"))
-            ]
-            if columns := [at for at in free if at not in taken]:
+            ends = [at for at, name in enumerate(names) if name.endswith(ending)]
+            if columns := [at for at in ends if at not in taken and is_of_the_row(names[at])]:
                 found[role] = columns
                 break
     return {role: found[role] for role in roles if role in found}
 
 
-def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+def value_kind(name: str) -> ValueKind | None:
+    """What a column of this name holds. Compound names count by their ending: Book-Rating."""
+    if (key := normalised(name)) in VALUE_NAMES:
+        return VALUE_NAMES[key]
+    endings = (VALUE_NAMES[ending] for ending in _VALUE_ENDINGS if key.endswith(ending))
+    return next(endings, None) if is_of_the_row(name) else None
 
 
-def is_time(cell: str) -> bool:
-    return bool(_EPOCH.fullmatch(cell) or _DATE.match(cell))
+def value_rank(name: str) -> int:
+    """Of several columns that could be the value, the lowest rank wins, and a tie is a question."""
+    if _OWN_RATING.fullmatch(key := normalised(name)):
+        return 0
+    if key in ("rating", "ratings", "stars", "starrating", "overall"):
+        return 1
+    return 3 if key == "amount" else 2  # beside a quantity, an amount is money
 
 
-def mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
-    """Whether over half of the filled cells pass, so that a few bad rows change nothing."""
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(map(test, filled)) > len(filled)
+def title_names(item_column: str) -> list[str]:
+    """What the item's title may be called beside an id of this name."""
+    key = normalised(item_column)
+    own = [noun for noun in _ITEM_NOUNS.split() if noun in key]
+    nouns = [*(own or ["book", "movie"]), "item", "product"]
+    compounds = [noun + end for end in ("title", "name", "description") for noun in nouns]
+    return [*compounds, *own, "title", "name", "description"]

@@ -1,10 +1,11 @@
 """Any source as columns of cells, and the account of its bad rows."""
 
 import heapq
-from collections.abc import Callable, Sequence
+import reprlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,16 +14,19 @@ from numpy.typing import NDArray
 
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import (
+    TEXT,
     Column,
     from_numpy,
     from_texts,
-    is_date,
     is_numeric,
+    is_temporal,
     is_text,
     plain,
-    to_mask,
+    to_numpy,
 )
-from gpucf.files.names import BLANKS, is_number, mostly
+from gpucf.files.cells import BLANKS, is_number, mostly
+from gpucf.files.names import MARKER
+from gpucf.files.options import ReadOptions
 from gpucf.files.report import BadRow
 
 SAMPLE_ROWS = 200
@@ -30,10 +34,25 @@ _SHOWN = 5
 _BLANKS = from_texts(BLANKS)
 
 Rows = NDArray[np.intp]
+Mask = NDArray[np.bool_]
+
+NO_ROWS: Rows = np.empty(0, np.intp)
+
+
+class Fault(NamedTuple):
+    rows: Rows  # ascending
+    cause: Callable[[int], str]  # what is wrong with one of them
+
+
+class Settled(NamedTuple):
+    keep: Mask
+    skipped: int
+    first_skipped: tuple[BadRow, ...]
 
 
 @dataclass
 class Sheet:
+    options: ReadOptions
     format: str
     header: list[str] | None
     columns: list[Column]
@@ -45,19 +64,37 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.columns[0]) if self.columns else 0
 
+    @property
+    def is_export(self) -> bool:
+        return MARKER in (self.header or ())
+
+    def name(self, column: int) -> str:
+        return self.header[column] if self.header else ""
+
     def label(self, column: int) -> str:
-        name = self.header[column] if self.header else ""
-        return repr(name[:60]) if name else f"column {column + 1}"
+        return repr(name[:60]) if (name := self.name(column)) else f"column {column + 1}"
+
+    def listing(self) -> str:
+        if self.header:
+            return f"the columns {reprlib.repr(self.header)}"
+        return f"no header and rows like {reprlib.repr([c for s in self.samples for c in s[:1]])}"
 
     def place(self, row: int) -> str:
         return f"line {self.lines(np.array([row]))[0]}" if self.lines else f"row {row + 1}"
 
+    def cell(self, row: int, column: int) -> str:
+        return texts_of(self.columns[column].slice(row, 1))[0]
+
     @cached_property
     def samples(self) -> list[list[str]]:
         """The first rows that are not empty, as text, column by column."""
-        columns = [_as_text(column.slice(0, SAMPLE_ROWS)) for column in self.columns]
+        columns = [texts_of(column.slice(0, SAMPLE_ROWS)) for column in self.columns]
         rows = [row for row in zip(*columns, strict=True) if any(row)]
         return [[row[at] for row in rows] for at in range(len(columns))]
+
+    def distinct(self, column: int) -> list[str]:
+        """Every different filled cell, as text."""
+        return list(filter(None, texts_of(pc.unique(plain(self.columns[column])))))
 
     def is_numeric(self, column: int) -> bool:
         return mostly(is_number, self.samples[column])
@@ -74,70 +111,56 @@ class Sheet:
         filled = cells.take(from_numpy(np.flatnonzero(~blanks(cells))))
         return len(pc.unique(filled)) == len(filled)
 
-    def is_filler(self, rows: Rows) -> NDArray[np.bool_]:
+    def is_filler(self, rows: Rows) -> Mask:
         """Which of these rows of a text file are empty, or repeat the header."""
         if self.separator is None or not len(rows):
             return np.zeros(len(rows), bool)
         empty, repeats = np.ones(len(rows), bool), np.full(len(rows), self.header is not None)
         for at, column in enumerate(self.columns):
             cells = pc.utf8_trim(column.take(from_numpy(rows)), " \t\xa0\ufeff")
-            name = self.header[at] if self.header else ""
-            none, heading = from_texts(["", name])
-            empty &= to_mask(pc.equal(cells, none))
-            repeats &= to_mask(pc.equal(cells, heading))
+            none, heading = from_texts(["", self.name(at)])
+            empty &= to_numpy(pc.equal(cells, none), bool)
+            repeats &= to_numpy(pc.equal(cells, heading), bool)
+            if not (empty.any() or repeats.any()):
+                break
         empty |= repeats
         return empty
 
-
-class Faults:
-    """Collects what is wrong with a sheet's rows, so that the earliest line is reported first."""
-
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
-        self._found: list[tuple[Rows, Callable[[int], str]]] = []
-
-    def add(self, rows: Rows, cause: Callable[[int], str]) -> None:
-        """`rows` ascend, and `cause` tells what is wrong with one of them."""
-        if len(rows):
-            self._found.append((rows, cause))
-
-    def settle(self, skip: bool) -> tuple[NDArray[np.bool_], int, tuple[BadRow, ...]]:
-        """The rows to keep, the number of bad ones and the first few. Raises unless `skip`."""
-        sheet = self._sheet
-        keep = np.ones(len(sheet), bool)
-        for rows, _ in self._found:
-            keep[rows] = False
+    def settle(self, faults: list[Fault], excused: Rows = NO_ROWS) -> Settled:
+        """Raise for the earliest bad row, unless those are skipped. `excused` rows just go."""
+        keep = np.ones(len(self), bool)
+        for fault in faults:
+            keep[fault.rows] = False
+        keep[excused] = True
         bad = np.flatnonzero(~keep)
-        bad = bad[~sheet.is_filler(bad)]
-        count, bad = len(bad) + len(sheet.broken), bad[:_SHOWN]
-        lines = sheet.lines(bad) if sheet.lines and len(bad) else bad + 1
-        causes = zip(lines.tolist(), map(self._cause, bad.tolist()), strict=True)
-        unit = "line" if sheet.lines else "row"
-        first = tuple(
-            BadRow(line, f"{unit} {line}: {cause}")
-            for line, cause in heapq.nsmallest(_SHOWN, [*causes, *sheet.broken[:_SHOWN]])
-        )
-        if count and not skip:
+        keep[excused] = False
+        bad = bad[~self.is_filler(bad)]
+        count, bad = len(bad) + len(self.broken), bad[:_SHOWN]
+        lines = self.lines(bad) if self.lines and len(bad) else bad + 1
+        causes = [next(f.cause(row) for f in faults if row in f.rows) for row in bad.tolist()]
+        found = [*zip(lines.tolist(), causes, strict=True), *self.broken[:_SHOWN]]
+        unit = "line" if self.lines else "row"
+        first = [BadRow(at, f"{unit} {at}: {why}") for at, why in heapq.nsmallest(_SHOWN, found)]
+        if count and not self.options.skip_bad_rows:
             rest = "it" if count == 1 else f"all {count:,} bad rows"
-            advice = f" (--skip-bad-rows skips {rest})" if sheet.lines else ""
-            raise InvalidInput(first[0].message + advice)
-        return keep, count, first
-
-    def _cause(self, row: int) -> str:
-        return next(cause(row) for rows, cause in self._found if row in rows)
+            option = self.options.spell("skip_bad_rows")
+            raise InvalidInput(f"{first[0].message} ({option} skips {rest})")
+        return Settled(keep, count, tuple(first))
 
 
-def blanks(column: Column) -> NDArray[np.bool_]:
+def blanks(column: Column) -> Mask:
     column = plain(column)
-    blank = to_mask(pc.is_null(column, nan_is_null=True))
+    blank = to_numpy(pc.is_null(column, nan_is_null=True), bool)
     if is_text(column):
-        blank |= to_mask(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), _BLANKS))
+        blank |= to_numpy(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), _BLANKS), bool)
     return blank
 
 
-def _as_text(column: Column) -> Sequence[str]:
+def texts_of(column: Column) -> list[str]:
+    """Trimmed text, empty for a null. Lists and other such cells show only their type."""
     column = plain(column)
-    if not (is_text(column) or is_numeric(column) or is_date(column)):
+    if not (is_text(column) or is_numeric(column) or is_temporal(column)):
         return [str(column.type)] * len(column)
-    cells: list[Any] = column.cast(pa.large_string()).to_pylist()
-    return [(cell or "").strip() for cell in cells]
+    if pa.types.is_timestamp(column.type):
+        column = column.cast(pa.timestamp(column.type.unit))  # naming a zone needs its database
+    return [(cell or "").strip() for cell in column.cast(TEXT).to_pylist()]

@@ -1,18 +1,20 @@
 """From a path, standard input or a table to a sheet. The content tells the format."""
 
 import codecs
-import gzip
 import io
 import os
 import re
 import sys
-import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import pyarrow as pa
 
 from gpucf.errors import InvalidInput
+from gpucf.files.arrays import from_texts
 from gpucf.files.delimited import read_delimited
 from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Sheet
@@ -23,66 +25,86 @@ _ALWAYS_UNPACKED = 64 << 20
 
 _JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*"[^"\n]+"\s*:', re.MULTILINE)
 _JSON_ARRAY = re.compile(rb'\s*\[\s*(\[|\{\s*")')
+_CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _OTHER_FORMATS = {
     b"%%MatrixMarket": "a Matrix Market file; pass what scipy.io.mmread makes of it",
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
     b"\xd0\xcf\x11\xe0": "an Excel workbook; save the sheet as CSV",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
-    b"BZh91AY": "compressed with bzip2; unpack it, or use gzip",
+    b"SQLite format 3": "an SQLite database; save the table as CSV",
 }
 
 
 def open_sheet(source: Any, options: ReadOptions) -> Sheet:
     if not isinstance(source, str | os.PathLike):
-        return sheet_of(source, options.wide)
-    data = _read(source)
-    if data.startswith(b"\x1f\x8b"):
-        data = _unpacked(data)
+        return sheet_of(source, options)
+    try:
+        if source != "-" and (parts := _parquet_parts(source)):
+            return sheet_of(_read_parts(Path(source), parts), options, "a folder of Parquet files")
+        data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
+    except InvalidInput:
+        raise
+    except (OSError, ValueError) as error:
+        raise InvalidInput(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+    data = _unpacked(data)
     if data.startswith(b"PAR1") and b"\0" in data:
-        return _read_parquet(data, options)
+        return sheet_of(_read_parquet(data), options, "Parquet")
+    if data.startswith(b"ARROW1\0"):
+        with _unless_damaged("Feather"):
+            table = pa.ipc.open_file(data).read_all()
+            table.validate(full=True)
+        return sheet_of(table, options, "Feather")
     for start, what in _OTHER_FORMATS.items():
         if data.startswith(start):
             raise InvalidInput(f"is {what}")
-    data = _as_utf8(data, options.encoding)
-    if _JSON_ARRAY.match(data):
-        raise InvalidInput("is a JSON array; write JSON Lines, with one object on each line")
-    if _JSON_OBJECT.search(data, 0, 4096):
-        from gpucf.files.json_lines import read_json_lines
-
-        return read_json_lines(data)
-    return read_delimited(data, options)
+    return _read_text(_as_utf8(data, options), options)
 
 
-def _read(source: str | os.PathLike[str]) -> bytes:
+def _read_text(data: bytes, options: ReadOptions) -> Sheet:
+    is_array = _JSON_ARRAY.match(data)
+    if not is_array and not _JSON_OBJECT.search(data, 0, 4096):
+        return read_delimited(data, options)
+    from gpucf.files.json_lines import ADVICE, read_json_lines
+
+    if is_array:
+        raise InvalidInput(f"is a JSON array; {ADVICE}")
+    return read_json_lines(data, options)
+
+
+@contextmanager
+def _unless_damaged(format: str) -> Iterator[None]:
     try:
-        return sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
-    except (OSError, ValueError) as error:
-        raise InvalidInput(f"cannot be read: {getattr(error, 'strerror', error)}") from None
+        yield
+    except (pa.ArrowException, OSError, UnicodeError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InvalidInput(f"is a damaged {format} file: {cause}") from None
 
 
 def _unpacked(data: bytes) -> bytes:
-    limit = max(_ALWAYS_UNPACKED, MAX_EXPANSION * len(data))
+    codec = next((name for start, name in _CODECS.items() if data.startswith(start)), None)
+    if codec is None:
+        return data
     unpacked = io.BytesIO()
-    try:
-        with gzip.open(io.BytesIO(data)) as file:
-            while unpacked.write(file.read(1 << 22)):
-                if unpacked.tell() > limit:
-                    raise InvalidInput(
-                        f"unpacks to more than {MAX_EXPANSION} times its size; unpack it first"
-                    )
-    except (OSError, EOFError, zlib.error) as error:
-        raise InvalidInput(f"is a damaged gzip file: {error}") from None
+    with _unless_damaged(codec), pa.CompressedInputStream(pa.BufferReader(data), codec) as stream:
+        while unpacked.write(stream.read(1 << 22)):
+            if unpacked.tell() > max(_ALWAYS_UNPACKED, MAX_EXPANSION * len(data)):
+                raise InvalidInput(
+                    f"unpacks to more than {MAX_EXPANSION} times its size; unpack it first"
+                )
     return unpacked.getvalue()
 
 
-def _as_utf8(data: bytes, encoding: str | None) -> bytes:
-    advice = "give its encoding, as in --encoding cp1252 or --encoding utf-16"
+def _as_utf8(data: bytes, options: ReadOptions) -> bytes:
+    encoding = options.encoding
+    western, wide = (options.spell("encoding", name) for name in ("cp1252", "utf-16"))
+    advice = f"give its encoding, as in {western} or {wide}"
     try:
         if encoding or not data.isascii():
             data = data.decode(encoding or "utf-8").encode()
     except LookupError:
-        raise InvalidInput(f"--encoding {encoding!r} is not a known text encoding") from None
+        raise InvalidInput(
+            f"{options.name('encoding')}: {encoding!r} is no text encoding"
+        ) from None
     except UnicodeError as error:
         line = data.count(b"\n", 0, getattr(error, "start", 0)) + 1
         raise InvalidInput(f"line {line} is not {encoding or 'UTF-8'} text; {advice}") from None
@@ -91,13 +113,36 @@ def _as_utf8(data: bytes, encoding: str | None) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _read_parquet(data: bytes, options: ReadOptions) -> Sheet:
-    import pyarrow.parquet
+def _read_parquet(data: bytes) -> Any:
+    from pyarrow.parquet import ParquetFile  # read_table and pyarrow.dataset import pandas
 
-    try:
-        table = pyarrow.parquet.ParquetFile(pa.BufferReader(data)).read()
+    with _unless_damaged("Parquet"):
+        table = ParquetFile(pa.BufferReader(data)).read()
         table.validate(full=True)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
-        cause = str(error).partition("\n")[0]
-        raise InvalidInput(f"is a damaged Parquet file: {cause}") from None
-    return sheet_of(table, options.wide, "Parquet")
+    return table
+
+
+def _parquet_parts(folder: str | os.PathLike[str]) -> list[Path]:
+    """Spark and its relatives keep their own records under names that start with _ or a dot."""
+    if not Path(folder).is_dir():
+        return []
+    if (Path(folder) / "_delta_log").exists():  # its folder also holds the rows it has deleted
+        raise InvalidInput("is a Delta table; save it as plain Parquet")
+    parts = [path.relative_to(folder) for path in Path(folder).rglob("*.parquet") if path.is_file()]
+    return sorted(part for part in parts if not any(name[0] in "._" for name in part.parts))
+
+
+def _read_parts(folder: Path, parts: list[Path]) -> Any:
+    tables = []
+    for part in parts:
+        table = _read_parquet((folder / part).read_bytes())
+        # A folder named event=view holds a column that its files leave out.
+        for key, equals, text in (name.partition("=") for name in part.parent.parts):
+            if equals and key not in table.column_names:
+                cell = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
+                table = table.append_column(key, pa.repeat(from_texts([cell])[0], len(table)))
+        tables.append(table)
+    try:
+        return pa.concat_tables(tables, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise InvalidInput(f"holds Parquet files that do not fit together: {error}") from None

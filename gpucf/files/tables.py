@@ -1,13 +1,15 @@
-"""pandas, polars, Arrow and numpy tables as sheets."""
+"""pandas, polars, Arrow and numpy tables, and Python's own rows, as sheets."""
 
 import re
 import reprlib
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from decimal import Decimal
+from itertools import chain
 from numbers import Integral
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pyarrow as pa
@@ -15,18 +17,25 @@ import pyarrow as pa
 from gpucf.errors import InvalidInput
 from gpucf.files.arrays import Column, from_numpy, from_texts
 from gpucf.files.names import RATING_ROLES, named_roles
+from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Sheet
+
+MAX_KEYS = 1_000
 
 # What pandas, polars and Arrow call columns that were given no name.
 _UNNAMED = re.compile(r"(column_?|f)?\d+")
 
+Named = tuple[list[str], list[Column]]
 
-def sheet_of(table: Any, wide: bool, format: str = "table") -> Sheet:
+
+def sheet_of(table: Any, options: ReadOptions, format: str = "table") -> Sheet:
     pandas = sys.modules.get("pandas")
     if isinstance(table, np.ndarray) and table.ndim == 2:
-        return _from_array(np.asarray(table), wide)
+        return Sheet(options, "array", None, _from_array(np.asarray(table), options))
     if pandas and isinstance(table, pandas.DataFrame):
-        names, columns = _from_pandas(table, wide)
+        names, columns = _from_pandas(table, options.wide)
+    elif isinstance(table, list):
+        names, columns = _from_rows(table)
     else:
         try:
             if not isinstance(table, pa.Table):
@@ -34,8 +43,9 @@ def sheet_of(table: Any, wide: bool, format: str = "table") -> Sheet:
         except (TypeError, pa.ArrowException):
             raise InvalidInput(f"expected a path or a table, not {type(table).__name__}") from None
         names, columns = table.column_names, table.columns
-    unnamed = not wide and len(names) <= 4 and all(map(_UNNAMED.fullmatch, names))
-    return Sheet(format, None if unnamed else names, columns)
+    is_narrow = len(names) <= 4 or bool(options.columns)
+    unnamed = not options.wide and is_narrow and all(map(_UNNAMED.fullmatch, names))
+    return Sheet(options, format, None if unnamed else names, columns)
 
 
 def column_of(values: Iterable[Any]) -> Column:
@@ -51,37 +61,55 @@ def column_of(values: Iterable[Any]) -> Column:
 
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
-        return value if value.isascii() or not re.search("[\ud800-\udfff]", value) else None
+        valid = value.isascii() or not re.search("[\ud800-\udfff]", value)
+        return str.__str__(value) if valid else None
+    if isinstance(value, bool | np.bool_):
+        return str(value).lower()
     if isinstance(value, float | np.floating):
         whole = value.is_integer() and abs(float(value)) < 2**53
         return None if np.isnan(value) else str(int(value) if whole else value)
     if isinstance(value, Integral):
         return str(int(value)) if int(value).bit_length() < 10_000 else None
-    if isinstance(value, Decimal | date) or type(value).__name__ == "UUID":
+    if isinstance(value, Decimal | date | np.datetime64 | UUID):
         return str(value) if value == value else None  # NaT is a date
     return None
 
 
-def _from_array(array: Any, wide: bool) -> Sheet:
-    if wide or array.shape[1] not in (2, 3, 4):
+def _from_rows(rows: list[Any]) -> Named:
+    """A tuple's fields are named by their positions."""
+    for number, row in enumerate(rows, 1):
+        if isinstance(row, str | bytes) or not isinstance(row, Mapping | Sequence):
+            raise InvalidInput(f"row {number}: expected a tuple or a dict, not {reprlib.repr(row)}")
+    rows = [row if isinstance(row, Mapping) else dict(enumerate(row)) for row in rows]
+    keys = list(dict.fromkeys(chain.from_iterable(rows)))
+    if len(keys) > MAX_KEYS:
+        raise InvalidInput(f"has more than {MAX_KEYS:,} different keys")
+    return list(map(str, keys)), [column_of(row.get(key) for row in rows) for key in keys]
+
+
+def _from_array(array: Any, options: ReadOptions) -> list[Column]:
+    if options.wide or not (array.shape[1] in (2, 3, 4) or options.columns):
         raise InvalidInput(
             f"an array holds (user, item[, rating]) rows, but this one has shape {array.shape}; "
             "pass a users x items matrix as a SciPy sparse matrix"
         )
     numeric = array.dtype.kind in "iuf" and array.dtype.itemsize <= 8
-    columns = [from_numpy(column) if numeric else column_of(column.tolist()) for column in array.T]
-    return Sheet("array", None, columns)
+    return [from_numpy(column) if numeric else column_of(column.tolist()) for column in array.T]
 
 
-def _from_pandas(frame: Any, wide: bool) -> tuple[list[str], list[Column]]:
+def _from_pandas(frame: Any, wide: bool) -> Named:
     names = [_text(name) or reprlib.repr(name) for name in frame.columns]
     series = [frame.iloc[:, at] for at in range(len(names))]
     index = frame.index
-    # An index holds ids after groupby, pivot or set_index, and otherwise only numbers the rows.
-    meaningful = any(name is not None for name in index.names) or index.dtype.kind not in "iu"
     named = named_roles(names, RATING_ROLES)
-    has_users = "user" in named or (wide and bool(series) and series[0].dtype.kind in "OU")
-    if (not has_users) if wide else (meaningful and not (has_users and "item" in named)):
+    if wide:
+        needs_index = not ("user" in named or (series and series[0].dtype.kind in "OU"))
+    else:
+        # An index holds ids or times after groupby or set_index, and otherwise numbers the rows.
+        meaningful = any(name is not None for name in index.names) or index.dtype.kind not in "iu"
+        has_times = index.dtype.kind == "M" and "timestamp" not in named
+        needs_index = meaningful and (has_times or not {"user", "item"} <= named.keys())
+    if needs_index:
         names = [str(name or "") for name in index.names] + names
         series = [index.get_level_values(at) for at in range(index.nlevels)] + series
     return names, [_from_series(column) for column in series]

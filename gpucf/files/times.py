@@ -1,87 +1,148 @@
-"""A column of timestamps as numbers or dates."""
+"""A column of cells as moments, in microseconds since 1970 in UTC."""
 
+import re
+from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from gpucf.data.times import NO_TIME, Times, as_time, from_unix
 from gpucf.files.arrays import (
+    TEXT,
     Column,
+    chunks_of,
+    factorise,
     from_numpy,
-    is_date,
     is_numeric,
+    is_temporal,
     is_text,
     plain,
-    to_mask,
     to_numpy,
 )
-from gpucf.files.sheet import blanks
+from gpucf.files.cells import mostly
+from gpucf.files.sheet import NO_ROWS, SAMPLE_ROWS, Rows, Sheet, blanks, texts_of
 
-_DAYS = (
-    *("%Y-%m-%d", "%Y/%m/%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
-    *("%d %b %Y", "%d-%b-%Y", "%b %d, %Y"),
-)
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
-
-
-class Times(NamedTuple):
-    values: NDArray[Any]  # int64, float64 or datetime64
-    known: NDArray[np.bool_]
-
-
-def read_times(column: Column) -> Times:
-    """No row is known if the column has no single reading, as with only 01/02/2024."""
-    column = plain(column)
-    typed = _from_text(column) if is_text(column) else column
-    if typed is None or not (is_numeric(typed) or is_date(typed)):
-        return Times(np.zeros(len(column), np.int64), np.zeros(len(column), bool))
-    known = ~to_mask(pc.is_null(typed, nan_is_null=True))
-    if is_date(typed):
-        typed = typed if pa.types.is_timestamp(typed.type) else typed.cast(pa.timestamp("s"))
-        return Times(to_numpy(typed, np.int64).view(f"datetime64[{typed.type.unit}]"), known)
-    return Times(to_numpy(typed, np.int64 if pa.types.is_integer(typed.type) else float), known)
+_DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
+_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
+_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
+_CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")  # besides ISO 8601
+_DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:[ T,]+(?P<clock>\d\d?:\d\d.*))?$"
+_NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$"
+# Numbers that spell a date, and are no Unix time.
+_COMPACT = {
+    "%Y%m%d": re.compile(r"(19|20)\d\d[01]\d[0-3]\d"),
+    "%Y%m%d%H%M%S": re.compile(r"(19|20)\d\d[01]\d[0-3]\d[0-2]\d[0-5]\d[0-5]\d"),
+}
+_FIRST, _LAST = as_time(datetime.min), as_time(datetime.max)
+_MIDNIGHT = as_time(datetime(1900, 1, 1))  # the day that strptime gives a bare time of day
 
 
-def _from_text(column: Column) -> Column | None:
-    if (typed := _cast(column)) is not None:
-        return typed
-    column = pc.utf8_trim_whitespace(column)
-    blank = from_numpy(blanks(column).view(np.uint8)).cast(pa.bool_())
-    column = pc.if_else(blank, pa.nulls(1, column.type)[0], column)
-    column = pc.replace_substring_regex(column, " UTC$", "Z")
-    return typed if (typed := _cast(column)) is not None else _spelled(column)
+class Moments(NamedTuple):
+    times: Times  # NO_TIME where a cell is blank, unreadable or ambiguous
+    unreadable: Rows
+    ambiguous: Rows = NO_ROWS  # could have the day or the month first
 
 
-def _cast(column: Column) -> Column | None:
-    """Numbers or ISO 8601."""
-    dates = (pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC"))
-    for kind in (pa.int64(), pa.float64(), *dates):
+def read_times(sheet: Sheet, at: int) -> Moments:
+    column = plain(sheet.columns[at])
+    compact = (f for f, form in _COMPACT.items() if mostly(form.fullmatch, sheet.samples[at]))
+    pattern = None if is_temporal(column) else sheet.options.date_format or next(compact, None)
+    ambiguous = NO_ROWS
+    if pattern or (times := _typed(column)) is None:
+        cells = _filled_texts(column)
+        if pattern or (times := _typed(cells)) is None:
+            times, ambiguous = _spelled(cells, pattern)
+    if times.min(initial=0) >= _FIRST and times.max(initial=0) <= _LAST:
+        return Moments(times, NO_ROWS)
+    unknown = np.flatnonzero((times < _FIRST) | (times > _LAST))
+    times[unknown] = NO_TIME
+    filled = unknown[~blanks(column.take(from_numpy(unknown)))]
+    return Moments(times, np.setdiff1d(filled, ambiguous), ambiguous)
+
+
+def _filled_texts(column: Column) -> Column:
+    """Trimmed text, with nulls for the blanks."""
+    if not (is_text(column) or is_numeric(column)):
+        return pa.nulls(len(column), TEXT)
+    if pa.types.is_floating(column.type):  # or 20240131.0 would be written with an exponent
+        column = column.cast(pa.int64(), safe=False)
+    cells = pc.utf8_trim_whitespace(column.cast(TEXT))
+    cells = cells.take(from_numpy(np.arange(len(cells)), ~blanks(cells)))
+    return pc.replace_substring(cells, " UTC", "Z")
+
+
+def _typed(column: Column) -> Times | None:
+    """By Arrow's casts, if the cells are all dates, all numbers or all ISO 8601."""
+    if is_temporal(column):
+        return to_numpy(column.cast(pa.timestamp("us"), safe=False), np.int64, NO_TIME)
+    if is_numeric(column) and not pa.types.is_boolean(column.type):
+        dtype = np.int64 if pa.types.is_integer(column.type) else np.float64
+        parts = [from_unix(to_numpy(chunk, dtype)) for chunk in chunks_of(column)]  # within cache
+        times = np.concatenate([np.empty(0, np.int64), *parts])
+        if column.null_count:
+            times[blanks(column)] = NO_TIME
+        return times
+    dates = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
+    for kind in (pa.int64(), pa.float64(), *dates) if is_text(column) else ():
         with suppress(pa.ArrowInvalid):
-            column.slice(0, 100).cast(kind)  # a cast goes on to the end before it fails
-            return column.cast(kind)
+            column.slice(0, SAMPLE_ROWS).cast(kind)  # a cast goes on to the end before it fails
+            return _typed(column.cast(kind))
     return None
 
 
-def _spelled(column: Column) -> Column | None:
-    """Dates as spreadsheets write them, if just one order of day and month fits them all."""
-    sample = column.drop_null().slice(0, 100)
-    if not pc.all(pc.match_substring_regex(sample, r"\d{4}")).as_py():
-        return None  # 01/02/03 could be anything
-    readings = []
-    for day in _DAYS:
-        if not _parsed(sample, day).null_count:
-            dates = _parsed(column, day)
-            if dates.null_count == column.null_count:
-                readings.append(dates)
-    return readings[0] if readings and all(map(readings[0].equals, readings)) else None
+def _spelled(cells: Column, pattern: str | None) -> tuple[Times, Rows]:
+    """The times, and the rows that have two readings.
+
+    Days and times of day repeat, so each distinct one is parsed once, by Python's strict rules.
+    """
+    distinct, codes = factorise(cells)
+    if pattern and re.search("%[HIMTXc]", pattern):
+        return _parsed(texts_of(distinct), [pattern])[codes], NO_ROWS
+    times = np.full(len(distinct), NO_TIME)
+    if not pattern:
+        numbers = np.flatnonzero(to_numpy(pc.match_substring_regex(distinct, _NUMBER), bool))
+        times[numbers] = _typed(distinct.take(from_numpy(numbers)))
+    rest = np.flatnonzero(times == NO_TIME)
+    parts = pc.extract_regex(distinct.take(from_numpy(rest)), _DAY_AND_CLOCK).flatten()
+    (days, day_codes), (clocks, clock_codes) = map(factorise, parts)
+    midnights, unclear = _days(texts_of(days), pattern)
+    day = midnights[day_codes]
+    clock = np.array(list(map(_clock, texts_of(clocks))), np.int64)[clock_codes]
+    times[rest] = np.where((day == NO_TIME) | (clock == NO_TIME), NO_TIME, day + clock)
+    ambiguous = np.zeros(len(distinct), bool)
+    ambiguous[rest] = np.isin(day_codes, unclear)
+    return times[codes], np.flatnonzero(ambiguous[codes])
 
 
-def _parsed(column: Column, day: str) -> Column:
-    dates = pa.nulls(len(column), pa.timestamp("s"))
-    for clock in _CLOCKS:
-        if dates.null_count > column.null_count:
-            dates = pc.coalesce(dates, pc.strptime(column, day + clock, "s", error_is_null=True))
-    return dates
+def _days(days: list[str], pattern: str | None) -> tuple[Times, Rows]:
+    """Each day's midnight, and the days left open because not just one order fits them all."""
+    if pattern:
+        return _parsed(days, [pattern]), NO_ROWS
+    day_first, month_first = (_parsed(days, (*_DAYS, *f)) for f in (_DAY_FIRST, _MONTH_FIRST))
+    needs_day_first = ((month_first == NO_TIME) & (day_first != NO_TIME)).any()
+    needs_month_first = ((day_first == NO_TIME) & (month_first != NO_TIME)).any()
+    if needs_day_first != needs_month_first:
+        return day_first if needs_day_first else month_first, NO_ROWS
+    differ = day_first != month_first
+    return np.where(differ, NO_TIME, day_first), np.flatnonzero(differ)
+
+
+def _clock(text: str) -> int:
+    """The microseconds from midnight in UTC."""
+    with suppress(ValueError):
+        return as_time(datetime.fromisoformat(f"1970-01-01T{text or '00:00'}"))
+    moment = int(_parsed([text], _CLOCKS)[0])
+    return NO_TIME if moment == NO_TIME else moment - _MIDNIGHT
+
+
+def _parsed(texts: list[str], patterns: Sequence[str]) -> Times:
+    times = np.full(len(texts), NO_TIME)
+    for pattern in patterns:
+        for at in np.flatnonzero(times == NO_TIME).tolist():
+            with suppress(ValueError, re.error):
+                times[at] = as_time(datetime.strptime(texts[at], pattern))
+    return times

@@ -3,7 +3,7 @@
 import gzip
 import json
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import Column, from_texts, is_numeric, is_text, plain
+from gpucf.files.arrays import TEXT, Column, chunks_of, from_texts, is_numeric, is_text, plain
+from gpucf.files.export import escaped
 from gpucf.files.output import opened
 
 _SUFFIXES = {
@@ -24,8 +25,6 @@ _SUFFIXES = {
     ".jsonl": "jsonl",
     ".ndjson": "jsonl",
 }
-# How a spreadsheet formula starts. A negative whole number is none, and stays as it is.
-_FORMULA = r"^(\s*[=+@]|\s*-(?:$|\D|\d+\D)|[\t\r])"
 
 
 def write_batches(batches: Iterable[Any], destination: str, format: str | None) -> int:
@@ -72,13 +71,24 @@ def _write_csv(batches: Iterator[Any], sink: IO[bytes]) -> None:
 def _write_csv_rows(columns: list[Column], sink: IO[bytes]) -> None:
     quoting = "none"
     for at, column in enumerate(columns):
-        if is_text(column) and _holds(column, "\"',;=+@- \t\r\n"):
-            columns[at] = pc.replace_substring_regex(column, _FORMULA, r"'\1")
+        if is_text(column) and _holds(column, '",;=+@- \t\r\n'):
+            columns[at] = escaped(column)
             if _holds(column, '",;\t\r\n'):
                 quoting = "needed"  # by which Arrow means all text
-    table = pa.Table.from_arrays(columns, list(map(str, range(len(columns)))))
+    table = pa.Table.from_arrays(list(map(_iso, columns)), list(map(str, range(len(columns)))))
     options = pyarrow.csv.WriteOptions(include_header=False, batch_size=8192, quoting_style=quoting)
     pyarrow.csv.write_csv(table, sink, options)
+
+
+def _iso(column: Column) -> Column:
+    """Times as ISO 8601 in UTC, with fractions of a second only if there are any."""
+    if not pa.types.is_timestamp(column.type):
+        return column
+    column = column.cast(pa.timestamp(column.type.unit))
+    with suppress(pa.ArrowInvalid):
+        column = column.cast(pa.timestamp("s"))
+    texts = pc.binary_replace_slice(column.cast(TEXT), 10, 11, "T")
+    return pc.binary_join_element_wise(texts, _scalar("Z"), _scalar(""))
 
 
 def _write_json_lines(batches: Iterator[Any], sink: IO[bytes]) -> None:
@@ -86,7 +96,7 @@ def _write_json_lines(batches: Iterator[Any], sink: IO[bytes]) -> None:
         parts: list[Any] = []
         for name, column in zip(batch.column_names, batch.columns, strict=True):
             key = ("," if parts else "{") + json.dumps(name) + ":"
-            parts += [_scalar(key), pc.coalesce(_as_json(plain(column)), _scalar("null"))]
+            parts += [_scalar(key), pc.coalesce(_as_json(_iso(plain(column))), _scalar("null"))]
         lines = pc.binary_join_element_wise(*parts, _scalar("}\n"), _scalar(""))
         for text in _bytes_of(lines):
             sink.write(text)
@@ -96,7 +106,7 @@ def _as_json(column: Column) -> Column:
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_finite(column), column, pa.nulls(1, column.type)[0])
     if is_numeric(column):
-        return column.cast(pa.large_string())  # the shortest digits that give the same float
+        return column.cast(TEXT)  # the shortest digits that give the same float
     if is_text(column) and not _holds(column, '"\\' + "".join(map(chr, range(32)))):
         quote = _scalar('"')
         return pc.binary_join_element_wise(quote, column.cast(quote.type), quote, _scalar(""))
@@ -116,8 +126,8 @@ def _holds(column: Column, characters: str) -> bool:
 
 def _bytes_of(column: Column) -> Iterator[Any]:
     """The cells of a text column end to end, chunk by chunk."""
-    column = column.cast(pa.large_string())
-    for chunk in filter(len, getattr(column, "chunks", [column])):
+    column = column.cast(TEXT)
+    for chunk in chunks_of(column):
         _, offsets, data = chunk.buffers()
         start, end = np.frombuffer(offsets, np.int64)[[chunk.offset, chunk.offset + len(chunk)]]
         yield memoryview(data or b"")[start:end]

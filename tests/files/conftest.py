@@ -1,6 +1,7 @@
 import pytest
 
-from gpucf.files import ReadOptions, read_ratings
+from gpucf.files import read_ratings
+from gpucf.files.options import Flags
 
 
 @pytest.fixture
@@ -17,7 +18,8 @@ def saved(tmp_path):
 
 @pytest.fixture
 def read(saved):
-    return lambda content, **options: read_ratings(saved(content), ReadOptions(**options))
+    """Reads as the command line does, so that advice names flags."""
+    return lambda content, **options: read_ratings(saved(content), Flags(**options))
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
-"""Which column is what, timestamps, duplicates and wide tables."""
+"""Which column is what, what its values mean, and wide tables."""
 
-import numpy as np
 import pytest
 
+from gpucf.data.meaning import COUNTS, RATINGS, Meaning
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, read_items, read_ratings
 
@@ -62,6 +62,12 @@ def test_columns_are_found(rows, text, columns):
         ("user,item,price\n1,2,3", None, "--columns user=1,item=2,rating=3"),
         ("user,item,rating,Rating\n1,2,3,4", None, "could be the rating"),
         ("rating,item,user\n3,2,1", "user,item,rating", "write pairs"),
+        ("user,item,plays,clicks\n1,2,3,4", None, "rating=3 or --columns user=1,item=2,rating=4"),
+        ("user,item,average_rating\n1,2,3", None, "no column is named as a rating"),
+        ("user,item,event,stars\n1,2,view,4", None, "count the events with .*event=3"),
+        ("1,2,3,4\n1,3,3,5", None, "--columns user,item,rating"),
+        ("1,7,101\n2,7,102\n3,8,101\n4,8,103", None, "--columns -,user,item"),
+        ("7,4.5,101\n7,3.5,102", None, "--columns"),
         ("1,2,3", "user,rating", "which column is the item"),
         ("1,2,3", "user,item,item", "twice"),
         ("1,2", "user,item,rating", "lists 3 columns"),
@@ -74,60 +80,92 @@ def test_doubt_is_an_error_even_when_skipping_rows(read, text, columns, cause):
         read(text, columns=columns, skip_bad_rows=True)
 
 
-@pytest.mark.parametrize(
-    "text",
-    [
-        "1,2\n1,3\n1,2",
-        "user,item\n1,2\nuser,item\n1,3\n1,2",
-        "user,item,event,session_id\n1,2,view,7\n1,3,buy,7\n1,2,buy,8",
-        "user,item,timestamp\n1,2,1\n1,3,2\n1,2,3",
-        "1,2,1700000001\n1,3,1700000002\n1,2,1700000003",
-        "1,2,2024-01-01\n1,3,2024-01-02\n1,2,2024-01-03",
-        "1,2,20240101\n1,3,20240102\n1,2,20240103",
-    ],
-)
-def test_a_click_log_gives_each_pair_the_value_one(read, text):
+@pytest.mark.parametrize("text", ["1,2\n1,3\n1,2", "user,item\n1,2\nuser,item\n1,3\n1,2"])
+def test_bare_pairs_each_get_the_value_one(read, text):
     found = read(text)
     assert list(found.ratings) == [("1", "3", 1), ("1", "2", 1)]
     assert (found.has_rating, found.duplicates) == (False, 1)
+    assert (found.ratings.valueless, found.ratings.events) == (True, [])
 
 
 @pytest.mark.parametrize(
-    ("later", "earlier", "expected"),
+    ("text", "columns", "meaning"),
     [
-        ("1000", "999", 1000),
-        (" 1000000000.5", "999999999", 1000000000.5),
-        ("1700000000000000001", "1700000000000000000", 1700000000000000001),
-        ("2024-02-01", "2024-01-31 23:59:59", np.datetime64("2024-02-01")),
-        ("2024-01-01T10:00:00Z", "2024-01-01T11:00:00+02:00", np.datetime64("2024-01-01T10:00")),
-        ("01/02/2024 9:30", "31/01/2024", np.datetime64("2024-02-01T09:30")),
-        ("2/1/2024 1:00 PM", "1/31/2024 2:00 AM", np.datetime64("2024-02-01T13:00")),
+        ("user,item,stars\n1,2,3", None, RATINGS),
+        ("user,item,my_vote\n1,2,3", None, RATINGS),
+        ("user,item,feedback_type\n1,2,like\n1,3,Dislike", None, RATINGS),
+        ("user,item,plays\n1,2,true\n1,3,false", None, RATINGS),
+        ("1,2,true\n1,3,false", None, RATINGS),
+        ("user,item,listen_count\n1,2,3", None, COUNTS),
+        ("user,item,Qty\n1,2,3", None, COUNTS),
+        ("user,item\n1,2", None, COUNTS),
+        ("user,item,value\n1,2,3", None, Meaning()),
+        ("kunde,artikel,note\n1,2,3\n1,3,3", None, Meaning()),
+        ("1,2,3", None, Meaning()),
+        ("1,2,3", "user,item,rating", Meaning()),
+        ("1,2,3", "user,item,value", Meaning()),
+        ("1,2,3", "user,item,stars", RATINGS),
+        ("1,2,3", "user,item,count", COUNTS),
+        ("a,b,plays\n1,2,3", "user=a,item=b,rating=plays", COUNTS),
+        ("a,b,score\n1,2,3", "user,item,rating", RATINGS),
+        ("a,b,score\n1,2,3", "user=a,item=b,quantity=score", COUNTS),
     ],
 )
-def test_the_latest_timestamp_counts(read, later, earlier, expected):
-    for header in ("user,item,rating,time\n", ""):
-        found = read(f"{header}a,x,5,{later}\na,x,1,{earlier}\n")
-        assert list(found.ratings) == [("a", "x", 5)]
-        assert list(found.timestamps) == [expected]
+def test_the_column_declares_the_meaning(read, text, columns, meaning):
+    assert read(text, columns=columns).ratings.meaning == meaning
 
 
-@pytest.mark.parametrize("times", [("01/02/2024", "02/01/2024"), ("", "5"), ("soon", "5")])
-def test_unclear_timestamps_are_an_error_only_where_they_decide(read, times):
-    text = "user,item,rating,date\na,x,5,{}\na,{item},1,{}\n"
-    with pytest.raises(InvalidInput, match=r"line 2: .*--columns user=1,item=2,rating=3"):
-        read(text.format(*times, item="x"))
-    found = read(text.format(*times, item="y"))
-    assert (len(found.ratings), found.timestamps) == (2, None)
+@pytest.mark.parametrize(
+    ("first", "chosen"),
+    [
+        ("rating", "user_rating"),
+        ("quantity", "rating"),
+        ("vote", "overall"),
+        ("amount", "quantity"),
+        ("avg_score", "score"),
+        ("ratings_count", "plays"),
+        ("helpful_vote", "review_score"),
+    ],
+)
+def test_the_users_own_value_is_chosen(rows, first, chosen):
+    assert rows(f"user,item,{first},{chosen}\n1,2,9,3") == [("1", "2", 3)]
+
+
+def test_header_names_that_are_also_roles_are_found_by_name(rows):
+    assert rows("plays,item,user\n3,2,1", columns="user,item,plays") == [("1", "2", 3)]
+    assert rows("rating,title,user\n3,2,1", columns="user,title,rating") == [("1", "2", 3)]
+
+
+def test_whether_there_is_a_header_can_be_said(rows):
+    assert rows("kunde,ware\nann,tea\nann,jam", header=True) == [
+        ("ann", "tea", 1),
+        ("ann", "jam", 1),
+    ]
+    assert rows("user,item\nann,tea", header=False) == [("user", "item", 1), ("ann", "tea", 1)]
+    assert rows("0,1,2\n1,2,3.5", header=False) == [("0", "1", 2), ("1", "2", 3.5)]
+
+
+def test_unknown_words_above_ids_with_digits_are_a_header(read):
+    assert read("kunde,ware\nk1,w1\nk1,w2\nk2,w1").ratings.users == ["k1", "k2"]
+
+
+def test_ids_that_start_at_zero_are_no_header(rows):
+    assert len(rows("0,1,2\n0,2,3\n1,0,4\n2,0,1\n2,2,5")) == 5
 
 
 def test_describe(read):
-    text = "Shop\nuserId;sku;stars;date;note\n1;a;4;2;\n1;a;5;1;\n2;a;x;1;\n2;b;1;1;\n"
+    text = "Shop\nuserId;sku;stars;date;note\n1;a;4;120;\n1;a;5;1;\n2;a;x;1;\n2;b;1;1;\n"
     assert read(text, skip_bad_rows=True).describe() == [
         "format: text separated by semicolons, with a header",
         "columns: user = 'userId', item = 'sku', rating = 'stars', timestamp = 'date'",
+        "  user: '1', '2'",
+        "  item: 'a', 'b'",
+        "  rating: '4', '5', 'x', ...",
+        "  timestamp: '120', '1'",
         "1 title row passed over",
         "not used: 'note'",
         "read 2 ratings by 2 users of 2 items",
+        "times: 1970-01-01 00:00 to 1970-01-01 00:02 UTC",
         "1 duplicate dropped, keeping the latest by timestamp",
         "1 bad row skipped:",
         "  line 5: rating 'x' is not a number",

@@ -286,7 +286,7 @@ def test_any_file_matches_a_plain_reading(tmp_path_factory, lines, separator, en
 
     expected = sorted(latest.items(), key=lambda entry: entry[1][1])
     assert list(found.ratings) == [(*pair, value) for pair, (_, _, value) in expected]
-    assert found.timestamps.tolist() == [time for _, (time, _, _) in expected]
+    assert (found.ratings.times // 10**6).tolist() == [time for _, (time, _, _) in expected]
     assert (found.skipped, [row.line for row in found.first_skipped]) == (len(bad), bad[:5])
 
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 import json
 import os
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -11,27 +12,81 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpucf.data.interactions import Interactions
+from gpucf.data.meaning import RATINGS as STARS
+from gpucf.data.meaning import Meaning
 from gpucf.data.rows import from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import as_ratings, ratings_batches, write_table
 from gpucf.results import RankingTable
 
-RATINGS = from_rows([("007", "tea", 4.1), ("bob", "7.0", 3)])
+RATINGS = replace(from_rows([("007", "tea", 4.1), ("bob", "7.0", 3)]), meaning=STARS)
 CSV = "user,item,rating\n007,tea,4.1\nbob,7.0,3\n"
 
 TEXTS = st.text(st.characters(codec="utf-8", exclude_characters="\0"), min_size=1, max_size=5)
-IDS = TEXTS.filter(str.strip) | st.sampled_from(["007", "NA", "2024-01-01", " a\n", '"\\', "user"])
-VALUES = st.floats(-(2.0**39), 2.0**39, width=32)
+AWKWARD = st.text("a1 '\"\\,;:|=@-+{\t\r\n\ufeff\xa0\x1f", min_size=1, max_size=5)
+WORDS = ["007", "NA", "2024-01-01", "@ann", "'@ann", "=1+1", "user", "item", "event", "like", "::"]
+IDS = (TEXTS | AWKWARD).filter(str.strip) | st.sampled_from(WORDS)
+VALUES = st.floats(-(2.0**39), 2.0**39, width=32) | st.sampled_from([0, 1, 1.234])
+TIMES = st.none() | st.datetimes() | st.integers(0, 2**31)
+MEANINGS = [
+    Meaning(),
+    *(Meaning(f, s) for f in ("explicit", "implicit") for s in ("guess", "column")),
+]
+NAMES = ["r.csv", "r.csv.gz", "r.parquet", "r.jsonl", "r.jsonl.gz"]
 
 
-@pytest.mark.parametrize("name", ["r.parquet", "r.jsonl", "r.jsonl.gz"])
-@settings(max_examples=40)
-@given(st.dictionaries(st.tuples(IDS, IDS), VALUES, min_size=1))
-def test_ratings_load_back_identical(tmp_path_factory, name, values):
-    ratings = from_rows([(*pair, value) for pair, value in values.items()])
+def loaded_back(ratings, path):
+    assert write_table(ratings_batches(ratings, rows=3), path) == len(ratings)
+    found = as_ratings(path)
+    return list(found.rows()), found.meaning
+
+
+@pytest.mark.parametrize("name", NAMES)
+@settings(max_examples=60, deadline=None)
+@given(
+    st.lists(st.tuples(IDS, IDS, VALUES, TIMES, st.none() | IDS), min_size=1, max_size=8),
+    st.sampled_from(MEANINGS),
+)
+def test_interactions_load_back_the_same(tmp_path_factory, name, rows, meaning):
+    stored = {(*row[:2], row[4] and at): row for at, row in enumerate(rows)}  # a rating per pair
+    ratings = replace(from_rows(stored.values()), meaning=meaning)
     path = tmp_path_factory.getbasetemp() / name
-    assert write_table(ratings_batches(ratings, rows=3), path) == len(values)
-    assert list(as_ratings(path)) == list(ratings)
+    assert loaded_back(ratings, path) == (list(ratings.rows()), meaning)
+
+
+@pytest.mark.parametrize("name", ["r.csv", "r.jsonl"])
+@settings(max_examples=100, deadline=None)
+@given(st.dictionaries(st.tuples(IDS, IDS), st.tuples(VALUES, TIMES), min_size=1, max_size=3))
+def test_declared_ratings_load_back_the_same(tmp_path_factory, name, values):
+    rows = [(*pair, *rest) for pair, rest in values.items()]
+    ratings = replace(from_rows(rows), meaning=STARS)
+    path = tmp_path_factory.getbasetemp() / name
+    assert loaded_back(ratings, path) == (list(ratings.rows()), STARS)
+
+
+def test_times_events_and_meaning_as_text(capfd):
+    rows = [("@ann", "tea", 2, "2024-01-31T09:30:00.5+01:00", "buy"), ("bob", "tea", 3)]
+    ratings = replace(from_rows(rows), meaning=Meaning("implicit", "call"))
+    write_table(ratings_batches(ratings), "-")
+    assert capfd.readouterr().out.splitlines() == [
+        "user,item,rating,timestamp,event,gpucf_feedback",
+        "'@ann,tea,2,2024-01-31T08:30:00.500000Z,buy,implicit",
+        "bob,tea,3,,,implicit",
+    ]
+    assert next(ratings_batches(ratings)).schema.field("timestamp").type == pa.timestamp(
+        "us", "UTC"
+    )
+
+
+def test_apostrophes_stay_in_files_from_elsewhere(rows):
+    assert rows("user,item,rating\n'@ann,tea,1\n") == [("'@ann", "tea", 1)]
+
+
+def test_exports_of_different_meanings_are_not_joined(read):
+    text = "user,item,rating,gpucf_feedback\na,x,1,explicit\n"
+    assert len(read(text * 2).ratings) == 2
+    with pytest.raises(InvalidInput, match="must say the same in every row"):
+        read(text + "b,x,1,implicit\n")
 
 
 def test_formats_and_shortest_floats(tmp_path, capfd):
@@ -49,7 +104,7 @@ def test_formulas_stay_text_in_csv(tmp_path):
     ratings = from_rows([(id_, id_, -1) for id_ in formulas + harmless])
     write_table(ratings_batches(ratings, rows=1), tmp_path / "r.csv")
     with (tmp_path / "r.csv").open(newline="") as file:
-        cells = list(csv.reader(file))[1:]
+        cells = [row[:3] for row in csv.reader(file)][1:]
     assert cells == [[id_, id_, "-1"] for id_ in ["'" + id_ for id_ in formulas] + harmless]
     assert '"a;=1"' in (tmp_path / "r.csv").read_text()
 
