@@ -45,9 +45,12 @@ def test_a_stored_data_set_opens_whole(server, lone, folder, expected):
     users = Oracle(expected["ratings"]).ids("user")
     jobs = [lone.submit.user_ratings(user) for user in users]
     swapped = lone.in_namespace("swapped: once").submit.user_ratings("Alice")
+    shop = expected.get("shop", {})  # events, from format 2 on
+    totals = [lone.in_namespace("shop").submit.user_ratings(user) for user in shop]
     server.redis.zadd("gpucf:leases", {"killed": 0})  # whatever today's date is
     work_off(server.url)
     assert rows_of(users, [job.result(0) for job in jobs]) == expected["ratings"]
+    assert [job.result(0).scores for job in totals] == list(shop.values())
     assert len(swapped.result(0)) == 5
     generation, ratings = (lone.job(job).result(0) for job in expected["jobs"])
     assert (generation.users, ratings.ids) == (len(users), ["Amélie", "Batman"])
