@@ -10,7 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucf.data.interactions import INCREMENT, Interactions
-from gpucf.data.meaning import ENOUGH_TO_GUESS, Meaning, Values, all_equal, guess
+from gpucf.data.meaning import (
+    ENOUGH_TO_GUESS,
+    RATINGS,
+    Meaning,
+    Values,
+    all_equal,
+    cannot_be_ratings,
+    guess,
+)
 from gpucf.data.scale import FEWEST_FOR_SHARES
 from gpucf.data.times import cutoff, expired
 from gpucf.errors import InvalidInput
@@ -70,59 +78,68 @@ def admit(proposal: Proposal, state: State, now: int) -> Admitted:
     rows.check_scale(settings.scale)
     start = State(settings) if write.kind == "replace" else state._replace(settings=settings)
     meaning = _declared(rows, start) if len(rows) else start.meaning
-    meaning, evidence, keeps = guessed(
-        meaning, start.evidence, NO_VALUES if rows.events else rows.values
-    )
+    values = NO_VALUES if rows.events else rows.values
+    meaning, evidence, keeps = guessed(meaning, start.evidence, values)
     if meaning != state.meaning:
         write = replace(write, meaning=meaning)
     admitted = Admitted(write, report, evidence, keeps and write.kind != "replace")
     if report:
-        report += (f"feedback: {admitted.after(state).reading().describe()}",)
-    if (
-        settings.retention
-        and (old := expired(rows.times, rows.event_codes, cutoff(now, settings.retention)))
-        is not None
-    ):
-        if old.all() and write.kind == "replace":
-            raise InvalidInput(f"every event is older than the retention of {settings.retention}")
-        write = replace(write, interactions=rows.take(~old))
-        report += (f"events left out as older than {settings.retention}: {old.sum():,}",)
-    return admitted._replace(write=write, report=report)
+        reading = admitted.after(state).reading()
+        admitted = admitted._replace(report=(*report, f"feedback: {reading.describe()}"))
+    return _retained(admitted, rows, settings.retention, now) if settings.retention else admitted
+
+
+def _retained(admitted: Admitted, rows: Interactions, retention: str, now: int) -> Admitted:
+    """Events that are too old already are never stored."""
+    if (old := expired(rows.times, rows.event_codes, cutoff(now, retention))) is None:
+        return admitted
+    if old.all() and admitted.write.kind == "replace":
+        raise InvalidInput(f"every event is older than the retention of {retention}")
+    return admitted._replace(
+        write=replace(admitted.write, interactions=rows.take(~old)),
+        report=(*admitted.report, f"events left out as older than {retention}: {old.sum():,}"),
+    )
 
 
 def _declared(rows: Interactions, state: State) -> Meaning:
     """The first declaration stays. Rows that contradict it are refused, not misread."""
     stored, declared = state.meaning, rows.meaning
+    if declared == RATINGS and cannot_be_ratings(rows.values):
+        declared = Meaning()
     if rows.events and stored.feedback is None and len(state.evidence) >= FEWEST_FOR_SHARES:
         # One stray event must not turn a few hundred stars into counts.
         stored = Meaning("explicit") if guess(state.evidence) == "explicit" else stored
     holding = stored.under(state.settings)
-    if rows.valueless and (
-        holding.feedback == "explicit" or _seem_ratings(holding, state.evidence)
-    ):
-        raise InvalidInput(
-            f"the rows have no value, but the data set holds ratings; {_ELSEWHERE} to implicit"
-        )
-    named = [name for name in rows.events if name != INCREMENT]
-    if named and holding.feedback == "explicit" != declared.feedback:
-        raise InvalidInput(
-            f"events such as {named[0]!r} are no ratings, which the data set holds; "
-            f"{_ELSEWHERE} to implicit"
-        )
+    _refuse_clicks_among_ratings(rows, holding, state.evidence)
+    is_guess = stored.source == "guess"
     if declared.feedback is None:
         return stored
-    if stored.feedback is None or (
-        stored.source == "guess" and stored.feedback == declared.feedback
-    ):
+    if stored.feedback is None or (is_guess and stored.feedback == declared.feedback):
         return declared
     if declared.source == "call":  # an increment adds to whatever is there
-        return stored._replace(doubted=True) if stored.source == "guess" else stored
-    if declared.feedback != holding.feedback and holding.source not in ("setting", "upgrade"):
+        return stored._replace(doubted=is_guess)
+    # Totals that have grown to look like stars may still come in a column named `rating`.
+    is_lenient = holding.source in ("setting", "upgrade") or (is_guess and declared == RATINGS)
+    if declared.feedback != holding.feedback and not is_lenient:
         raise InvalidInput(
             f"these values are {declared.describe()}, but the data set's are "
             f"{holding.describe()}; {_ELSEWHERE} to say how all are to be read"
         )
     return stored
+
+
+def _refuse_clicks_among_ratings(rows: Interactions, holding: Meaning, evidence: Values) -> None:
+    are_ratings = holding.feedback == "explicit"
+    if rows.valueless and (are_ratings or _seem_ratings(holding, evidence)):
+        raise InvalidInput(
+            f"the rows have no value, but the data set holds ratings; {_ELSEWHERE} to implicit"
+        )
+    named = [name for name in rows.events if name != INCREMENT]
+    if named and are_ratings and rows.meaning.feedback != "explicit":
+        raise InvalidInput(
+            f"events such as {named[0]!r} are no ratings, which the data set holds; "
+            f"{_ELSEWHERE} to implicit"
+        )
 
 
 def _seem_ratings(holding: Meaning, evidence: Values) -> bool:

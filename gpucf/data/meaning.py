@@ -5,16 +5,17 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gpucf.data.scale import bulk_of, up_to
+from gpucf.data.scale import FEWEST_FOR_SHARES, bulk_of, up_to
 from gpucf.settings import Feedback, Settings
 
-Source = Literal["setting", "call", "column", "guess", "upgrade"]
+Source = Literal["setting", "call", "column", "export", "guess", "upgrade"]
 Values = NDArray[np.float32]
 
 ENOUGH_TO_GUESS = 1000  # values
 _LARGEST_SAMPLE = 100_000
 _FEW = 0.1  # of the values
 _NEARLY_ALL = 2 / 3
+_LARGEST_USUAL_RATING = 100
 
 
 class Meaning(NamedTuple):
@@ -41,6 +42,7 @@ class Meaning(NamedTuple):
             "setting": "as set",
             "call": "since events were recorded",
             "column": "as the columns say",
+            "export": "as the export says",
             "guess": "guessed from the values",
             "upgrade": "as it was read before the upgrade",
         }
@@ -58,21 +60,35 @@ def all_equal(values: Values) -> bool:
     return not len(values) or bool(values.min() == values.max())
 
 
+def cannot_be_ratings(values: Values) -> bool:
+    """Tables of counts often call their column `rating`, but no scale is used like this."""
+    if len(values) < ENOUGH_TO_GUESS:
+        return False
+    ascending = _sorted_sample(values)
+    median, (low, high) = float(ascending[len(ascending) // 2]), bulk_of(ascending)
+    nearly_all_once = ascending[0] == 1 and np.mean(ascending == 1) > _NEARLY_ALL
+    return bool(nearly_all_once or (low >= 0 and high > max(10 * median, _LARGEST_USUAL_RATING)))
+
+
 def guess(values: Values) -> Feedback:
     """Counts are all equal, mostly 1, or long-tailed. Anything else is taken for ratings."""
     if all_equal(values):
         return "implicit"
-    if len(values) > _LARGEST_SAMPLE:
-        values = values[np.random.default_rng(0).integers(len(values), size=_LARGEST_SAMPLE)]
-    ascending = np.sort(values)
+    ascending = _sorted_sample(values)
     low, high = bulk_of(ascending)
     median = float(ascending[len(ascending) // 2])
     ones, twos, highs = (np.mean(ascending == np.float32(value)) for value in (1, 2, high))
     below_one = np.mean(ascending < 1)
     from_one_up = not below_one or (below_one < _FEW and high > 1)
-    mostly_once = median == 1 and from_one_up and (twos >= highs or ones > _NEARLY_ALL)
+    mostly_once = from_one_up and ones > 0.5 and (twos >= highs or len(values) >= FEWEST_FOR_SHARES)
     upper_half = 1 - up_to(ascending, (low + high) / 2) / len(ascending)
     thin_top = high >= 2 * median and upper_half < _FEW
     far_top = high > 10 * max(median, 1)
     long_tailed = (thin_top or far_top) if median > 0 else (thin_top and far_top)
     return "implicit" if mostly_once or (long_tailed and low > -high / 2) else "explicit"
+
+
+def _sorted_sample(values: Values) -> Values:
+    if len(values) > _LARGEST_SAMPLE:
+        values = values[np.random.default_rng(0).integers(len(values), size=_LARGEST_SAMPLE)]
+    return np.sort(values)

@@ -45,7 +45,7 @@ def cautious_neutral_point(ascending: Values) -> float:
     if len(positive) < FEWEST_FOR_SHARES or neutral < (liked := positive[len(positive) // 3]):
         return neutral
     below = int(positive.searchsorted(liked))
-    return (float(liked) + (float(positive[below - 1]) if below else 0.0)) / 2
+    return float(liked + positive[below - 1]) / 2 if below else 0.0
 
 
 def bulk_of(ascending: Values) -> Scale:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.data.meaning import RATINGS, Meaning, guess
+from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
 from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.engine.rows import padded, resized
@@ -87,12 +87,13 @@ class Fit:
         return self._shrink(_SIMILAR_ITEMS_SHRINK, top * top)
 
     def declaration(self) -> Meaning:
-        """What a copy of the data must declare to be read alike. A harmless guess is left out."""
-        if self._meaning.source != "guess":
-            return Meaning(self.feedback, "column")
-        if self.feedback == "explicit" and self._judged[1] == neutral_point(self.usual_scale):
-            return RATINGS
-        return Meaning(self._meaning.feedback)
+        """What a copy of the data must declare to be read alike: if it can, just `rating`."""
+        is_guess = self._meaning.source == "guess"
+        if self.feedback == "explicit" and not cannot_be_ratings(to_host(self._by_user.values)):
+            is_plain = not is_guess or self._judged[1] == neutral_point(self.usual_scale)
+            if is_plain:
+                return RATINGS
+        return Meaning(self._meaning.feedback, "guess" if is_guess else "export")
 
     def matrix(self) -> Matrix:
         """The ratings that were fitted, in today's shape. Not for writing to."""

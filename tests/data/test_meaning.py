@@ -161,6 +161,14 @@ def test_the_setting_comes_before_the_call_and_the_call_before_the_column(data_s
     assert feedback() == "implicit"
 
 
+@pytest.mark.parametrize("counts", [RNG.geometric(0.9, 1000), RNG.lognormal(3, 2, 1000).round()])
+def test_counts_in_a_column_named_rating_are_counts_and_stay_so_as_they_grow(data_set, counts):
+    target, feedback = data_set
+    target.rate_many(table("rating", counts))
+    target.rate_many(table("rating", [*STARS] * 2))
+    assert feedback() == "implicit"
+
+
 def test_a_declaration_outlives_saving(tmp_path):
     model = Recommender()
     model.increment_many([("a", "x", 5), ("a", "y", 4), ("b", "x", 5), ("b", "z", 1)])
