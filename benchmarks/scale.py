@@ -47,7 +47,9 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
             load_s, _ = timed(lambda: command("-m", "gpucf", "load", file, "--url", server.url))
         yield measure(f"`gpucf load`, {shape}", load_s, "s", "pandas.read_csv", pandas_s)
         held = sum(server.redis.memory_usage(key, 0) or 0 for key in server.redis.scan_iter())
-        yield measure("Redis memory per rating, ids included", held / ratings.nnz, "B")
+        yield measure(
+            "Redis memory per rating, with its time, ids included", held / ratings.nnz, "B"
+        )
 
         started = time.perf_counter()
         with workers(server, {"device": device}) as [worker]:

@@ -59,11 +59,13 @@ class Admitted(NamedTuple):
     keeps_evidence: bool = True
 
     def after(self, state: State) -> State:
-        earlier = state.evidence if self.keeps_evidence else NO_VALUES
+        evidence = self.evidence
+        if self.keeps_evidence:
+            evidence = (
+                np.concatenate([state.evidence, evidence]) if len(evidence) else state.evidence
+            )
         return State(
-            self.write.settings or state.settings,
-            self.write.meaning or state.meaning,
-            np.concatenate([earlier, self.evidence]),
+            self.write.settings or state.settings, self.write.meaning or state.meaning, evidence
         )
 
 

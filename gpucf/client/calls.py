@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from gpucf.admission import Proposal
 from gpucf.queries import HistoryQuery, ListQuery, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
 from gpucf.store import cache, jobs
-from gpucf.store.appending import Appended, append
+from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 
@@ -73,7 +74,11 @@ class Calls:
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
     def write(self, build: Callable[[], Proposal], once: str | None) -> Operation[Appended]:
-        return (yield from append(self.namespace, build(), self.max_queue, once))
+        return (yield from self._appender.append(build(), once))
+
+    @cached_property
+    def _appender(self) -> Appender:
+        return Appender(self.namespace, self.max_queue)
 
     def _continued(self, query: ListQuery, ids: tuple[str, ...]) -> Operation[list[Ranking | None]]:
         """Pages past the end of cached lists, with none of what their earlier pages have shown."""

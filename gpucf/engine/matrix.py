@@ -27,7 +27,7 @@ _FEWEST_TO_FOLD = 1 << 16
 
 
 class Cells(NamedTuple):
-    """Distinct pairs of positions."""
+    """Distinct pairs of positions, ascending by user and then by item."""
 
     users: Codes
     items: Codes

@@ -83,8 +83,9 @@ class Model:
                     run = []
             else:
                 self._apply_alone(write)
-            self.catalogue.retitle(write.titles)
-            self.catalogue.describe(write.items)
+            if write.titles or write.items:
+                self.catalogue.retitle(write.titles)
+                self.catalogue.describe(write.items)
         if run:
             self._note(self._put(run))
 

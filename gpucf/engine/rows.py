@@ -11,7 +11,6 @@ from gpucf.kernels.operands import Sparse
 BLANK = float("nan")  # the value of a change that removes a rating
 _SPARE_SHARE = 0.25
 _FEWEST_SPARE = 1 << 16
-_FEW_PER_COLUMN = 32
 
 
 def padded(values: Tensor, size: int, fill: float = 0) -> Tensor:
@@ -42,11 +41,16 @@ class Rows:
     def changed(
         self, backend: Backend, rows: Tensor, columns: Tensor, values: Tensor
     ) -> tuple[Tensor, Sparse]:
-        """The rows that the changes touch and their new contents, with room made to `put` them."""
-        touched, local_rows = rows.unique(return_inverse=True)
+        """The rows that the changes touch and their new contents, with room made to `put` them.
+
+        The changes are distinct, and ascend by column within each row.
+        """
+        if len(rows) > 1:  # in order, so that they need only be merged with the stored entries
+            rows, order = rows.sort(stable=True)
+            columns, values = columns[order], values[order]
+        touched, local_rows = rows.unique_consecutive(return_inverse=True)
         old_rows, places = self.sparse.take(touched).locate()
-        merged = _packed(
-            backend,
+        merged = backend.from_entries(
             torch.cat([old_rows.int(), local_rows.int()]),
             torch.cat([self.sparse.columns[places], columns.int()]),
             torch.cat([self.sparse.values[places], values]),
@@ -72,17 +76,6 @@ class Rows:
             size = self.stored + count + max(int(self.live * _SPARE_SHARE), _FEWEST_SPARE)
             columns, values = padded(self.sparse.columns, size), padded(self.sparse.values, size)
             self.sparse = replace(self.sparse, columns=columns, values=values)
-
-
-def _packed(
-    backend: Backend, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
-) -> Sparse:
-    """Packing may take a step per column, so a few entries are numbered among themselves first."""
-    if len(columns) * _FEW_PER_COLUMN > width:
-        return backend.from_entries(rows, columns, values, height, width)
-    used, numbers = columns.unique(return_inverse=True)
-    packed = backend.from_entries(rows, numbers.int(), values, height, len(used))
-    return replace(packed, columns=used[packed.columns], width=width)
 
 
 def _without_blanks(packed: Sparse) -> Sparse:

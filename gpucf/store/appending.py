@@ -2,16 +2,19 @@
 
 import hashlib
 import json
+import time
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gpucf.admission import Admitted, Proposal, State, admit
+from gpucf.admission import Admitted, Proposal, admit
 from gpucf.data.interactions import Interactions
+from gpucf.data.times import SECOND
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.store import blobs, catalogue, state, upgrade
 from gpucf.store.jobs import INTERACTIVE, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, to_json
+from gpucf.store.state import Stored
 from gpucf.validation import SEPARATOR
 from gpucf.writes import Write
 
@@ -19,6 +22,7 @@ SMALL_WRITE = 1000  # ratings; up to here, the users' cached lists stay usable a
 MOST_MARKED_IDS = 200_000  # marking more would block Redis for long, so all lists are voided
 _RECEIPT_TTL_S = 600  # a write is not repeated after this
 _NAMED_RECEIPT_TTL_S = 86_400
+_REMEMBERED_S = 0.2
 
 _SCRIPT = Script("jobs", "log")
 
@@ -29,73 +33,133 @@ class Appended(NamedTuple):
     report: tuple[str, ...] = ()
 
 
-def append(
-    namespace: Namespace, proposal: Proposal, max_queue: int, once: str | None = None
-) -> Operation[Appended]:
-    """Of the writes that share the name `once`, only the first applies."""
-    rows = proposal.write.interactions
-    refreshed = list(rows.users) if rows is not None and len(rows) <= SMALL_WRITE else []
-    job = new_job("update", INTERACTIVE, namespace, refreshed)
-    name = hashlib.sha256(once.encode()).hexdigest() if once else job["id"]
-    digest = _digest(proposal) if once else "-"
-    descriptions = catalogue.descriptions(proposal.write)
-    uploaded = blob = described = admitted = judged_by = None
-    try:
+class Appender:
+    """Remembers what the last write was judged by, which mostly saves the next a round trip.
+
+    Redis refuses a write that was judged by settings or a meaning that no longer hold.
+    """
+
+    def __init__(self, namespace: Namespace, max_queue: int) -> None:
+        self._namespace = namespace
+        self._max_queue = max_queue
+        self._remembered: tuple[Stored, float] | None = None  # with when it was read
+
+    def append(self, proposal: Proposal, once: str | None = None) -> Operation[Appended]:
+        """Of the writes that share the name `once`, only the first applies."""
+        rows = proposal.write.interactions
+        refreshed = list(rows.users) if rows is not None and len(rows) <= SMALL_WRITE else []
+        job = new_job("update", INTERACTIVE, self._namespace, refreshed)
+        identity: dict[str, Any] = {
+            "job": job,
+            "once": hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
+            "digest": _digest(proposal) if once else "-",
+            "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
+        }
+        uploads = _Uploads(self._namespace, catalogue.descriptions(proposal.write))
+        try:
+            receipt, report = yield from self._until_committed(proposal, uploads, identity)
+        except GpucfError as error:
+            if not isinstance(error, ServerUnreachable):
+                yield from uploads.discard()
+            raise
+        version, job_id, digest = receipt.decode().split()
+        if job_id != job["id"]:
+            yield from uploads.discard()
+        elif uploads.described:
+            with suppress(GpucfError):  # readers find them either way
+                yield from catalogue.merge(self._namespace)
+        # Format 1's digests are shorter, and are of other bytes.
+        if len(digest) == len(identity["digest"]) and digest != identity["digest"]:
+            raise InvalidInput(f"the name {once!r} was already used for a different write")
+        return Appended(int(version), job_id, report)
+
+    def _until_committed(
+        self, proposal: Proposal, uploads: "_Uploads", identity: dict[str, Any]
+    ) -> Operation[tuple[bytes, tuple[str, ...]]]:
+        """The receipt and the report."""
+        stored, read_at, admitted = self._judged_from_memory(proposal)
         while True:
-            if described:
-                yield from catalogue.merge(namespace)
-            stored = yield from state.read(namespace, name if once else None)
-            if receipt := stored.receipt:  # a repeat is not judged again
-                break
-            if stored.format == 1:
-                yield from upgrade.from_format_1(namespace)
+            if stored is None:
+                stored, read_at = (yield from self._read(identity["once"])), time.monotonic()
+                if stored.receipt:  # a repeat is not judged again
+                    return stored.receipt, proposal.report
+                admitted = admit(proposal, stored.state(), stored.now)
+            assert admitted is not None
+            if (yield from uploads.send(admitted.write)):
+                stored = None  # that may have taken long
                 continue
-            if admitted is None or judged_by != stored[:3]:
-                admitted, judged_by = admit(proposal, stored.state(), stored.now), stored[:3]
-            write = admitted.write
-            if uploaded is None:
-                uploaded = yield from blobs.upload(namespace, write, write.kind == "replace")
-                blob = uploaded.blob
-                if len(descriptions) > catalogue.ITEMS_PER_CALL:
-                    described = yield from catalogue.upload(namespace, descriptions)
-                if blob or described:
-                    continue  # that may have taken long
             receipt = yield from _commit(
-                uploaded.inline,
+                uploads.inline,
                 admitted.evidence.astype("<f4").tobytes(),
-                prefix=namespace.prefix,
-                namespace=namespace.name,
-                kind=write.kind,
-                blob=blob,
+                prefix=self._namespace.prefix,
+                namespace=self._namespace.name,
+                kind=admitted.write.kind,
                 settings=stored.settings,
                 meaning=stored.meaning,
-                prepared_at=stored.now // 1_000_000,
-                job=job,
-                most=max_queue,
-                once=name,
-                digest=digest,
-                receipt_ttl=_NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
-                described=described,
-                descriptions=None if described else descriptions or None,
-                **_effects_on_state(admitted, stored.state()),
-                **_effects_on_cache(write),
+                prepared_at=stored.now // SECOND,
+                most=self._max_queue,
+                **identity,
+                **uploads.options(),
+                **_effects_on_state(admitted, stored),
+                **_effects_on_cache(admitted.write),
             )
             if receipt:
-                break
-    except GpucfError as error:
-        if not isinstance(error, ServerUnreachable):
-            yield from blobs.discard(namespace, blob, described)
-        raise
-    version, job_id, first_digest = receipt.decode().split()
-    if job_id != job["id"]:
-        yield from blobs.discard(namespace, blob, described)
-    elif described:
-        with suppress(GpucfError):  # readers find them either way
-            yield from catalogue.merge(namespace)
-    # Format 1's digests are shorter, and are of other bytes.
-    if len(first_digest) == len(digest) and first_digest != digest:
-        raise InvalidInput(f"the name {once!r} was already used for a different write")
-    return Appended(int(version), job_id, admitted.report if admitted else proposal.report)
+                self._remember(stored, read_at, admitted)
+                return receipt, admitted.report
+            stored = None
+
+    def _judged_from_memory(
+        self, proposal: Proposal
+    ) -> tuple[Stored | None, float, Admitted | None]:
+        remembered, self._remembered = self._remembered, None
+        if remembered and time.monotonic() - remembered[1] < _REMEMBERED_S:
+            stored, read_at = remembered
+            with suppress(InvalidInput):  # only what Redis says now may refuse a write
+                return stored, read_at, admit(proposal, stored.state(), stored.now)
+        return None, 0.0, None
+
+    def _remember(self, stored: Stored, read_at: float, admitted: Admitted) -> None:
+        """Not while the meaning is unsettled, since it then follows everyone's values."""
+        before = stored.state()
+        after = admitted.after(before)
+        if after.meaning.feedback and not (admitted.write.settings or admitted.write.meaning):
+            self._remembered = stored._replace(evidence=after.evidence.tobytes()), read_at
+
+    def _read(self, write_name: str) -> Operation[Stored]:
+        while (stored := (yield from state.read(self._namespace, write_name))).format == 1:
+            yield from upgrade.from_format_1(self._namespace)
+        return stored
+
+
+class _Uploads:
+    """The parts of a write that are too large for the command that commits it."""
+
+    def __init__(self, namespace: Namespace, descriptions: dict[str, str]) -> None:
+        self._namespace = namespace
+        self._descriptions = descriptions
+        self.inline = b""
+        self.blob: blobs.Upload | None = None
+        self.described: blobs.Upload | None = None
+
+    def send(self, write: Write) -> Operation[bool]:
+        """Get ready to commit. Returns whether anything was uploaded."""
+        if self.described:  # an earlier batch may be in the way
+            yield from catalogue.merge(self._namespace)
+        if self.inline or self.blob:
+            return False
+        self.inline, self.blob = yield from blobs.upload(
+            self._namespace, write, write.kind == "replace"
+        )
+        if len(self._descriptions) > catalogue.ITEMS_PER_CALL:
+            self.described = yield from catalogue.upload(self._namespace, self._descriptions)
+        return bool(self.blob or self.described)
+
+    def options(self) -> dict[str, Any]:
+        descriptions = None if self.described else self._descriptions or None
+        return {"blob": self.blob, "described": self.described, "descriptions": descriptions}
+
+    def discard(self) -> Operation[None]:
+        return blobs.discard(self._namespace, self.blob, self.described)
 
 
 def _commit(*bulk: bytes, **options: Any) -> Operation[Any]:
@@ -105,8 +169,8 @@ def _commit(*bulk: bytes, **options: Any) -> Operation[Any]:
         raise ServerUnreachable(f"the write may or may not have been applied: {error}") from None
 
 
-def _effects_on_state(admitted: Admitted, before: State) -> dict[str, Any]:
-    settings, meaning = admitted.write.settings, admitted.write.meaning
+def _effects_on_state(admitted: Admitted, stored: Stored) -> dict[str, Any]:
+    settings, meaning, before = admitted.write.settings, admitted.write.meaning, stored.state()
     rereads = meaning and admitted.after(before).reading()[:2] != before.reading()[:2]
     return {
         "outdates_lists": bool(settings or rereads) or None,

@@ -204,11 +204,15 @@ def assert_packs(found, table):
 
 
 @pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
-def test_from_entries_keeps_the_last_of_repeats(choice, seed, shape):
+@pytest.mark.parametrize("two_ordered_runs", [False, True])
+def test_from_entries_keeps_the_last_of_repeats(choice, seed, shape, two_ordered_runs):
     backend, rng = varied(choice, seed)
     count = shape[0] * shape[1]
     rows, columns = (rng.integers(max(size, 1), size=count, dtype=np.int32) for size in shape)
-    values = rng.integers(-2, 3, count).astype(np.float32)
+    if two_ordered_runs:
+        runs = [np.argwhere(rng.random(shape) < share) for share in (0.6, 0.3)]
+        rows, columns = np.concatenate(runs).T.astype(np.int32, order="C")
+    values = rng.integers(-2, 3, len(rows)).astype(np.float32)
     table = np.full(shape, _)
     for row, column, value in zip(rows, columns, values, strict=True):
         table[row, column] = value

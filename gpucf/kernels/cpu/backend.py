@@ -53,6 +53,8 @@ class NumbaBackend:
 
     def warm_up(self) -> None:
         positions = torch.tensor([1, 0], dtype=torch.int32)
+        shuffled = positions.repeat(2)
+        self.from_entries(shuffled, shuffled, torch.ones(4), 2, 2)
         matrix = self.from_entries(positions, positions, torch.ones(2), 2, 2)
         product = Product(matrix, self.transposed(matrix), symmetric=True)
         rows = torch.arange(2)

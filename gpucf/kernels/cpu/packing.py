@@ -16,6 +16,7 @@ from gpucf.kernels.cpu.views import (
 )
 
 _LOOK_AHEAD = 16  # entries between asking for a cache line and writing to it
+_PAST_ALL = np.iinfo(np.int64).max
 _SMALLEST_PART = 250_000  # entries that repay starting a thread
 
 
@@ -37,9 +38,15 @@ def row_sums(matrix: Matrix, column_weights: Array) -> tuple[Array, Array]:
 
 
 def from_entries(rows: Array, columns: Array, values: Array, height: int, width: int) -> Matrix:
-    if _ascending(rows, columns):
+    split = _ascending_until(rows, columns, 0)
+    if split == len(rows):
         bounds = np.searchsorted(rows, np.arange(height + 1, dtype=np.int32))
         return packed(bounds, columns.copy(), values.copy(), width)
+    if _ascending_until(rows, columns, split) == len(rows):  # as when a write joins stored rows
+        counts, merged = np.zeros(height, np.int64), (np.empty_like(columns), np.empty_like(values))
+        _merge(rows, columns, values, split, counts, *merged)
+        bounds = bounds_of(counts)
+        return packed(bounds, merged[0][: bounds[-1]], merged[1][: bounds[-1]], width)
     # Two stable counting sorts, by column and then by row, leave repeats side by side in order.
     cuts = np.linspace(0, len(rows), _parts(len(rows), width) + 1).astype(np.int64)
     parts = [
@@ -114,14 +121,40 @@ def place_entries(
 
 
 @kernel
-def _ascending(rows: Array, columns: Array) -> bool:
+def _ascending_until(rows: Array, columns: Array, start: int) -> int:
     previous = -1
-    for at in range(len(rows)):
+    for at in range(start, len(rows)):
         position = (np.int64(rows[at]) << 32) | columns[at]
         if position <= previous:
-            return False
+            return at
         previous = position
-    return True
+    return len(rows)
+
+
+@kernel
+def _merge(
+    rows: Array,
+    columns: Array,
+    values: Array,
+    split: int,
+    counts: Array,
+    merged_columns: Array,
+    merged_values: Array,
+) -> None:
+    """The entries ascend up to `split`, and again from there. Of two alike, the second stays."""
+    first, second, written = 0, split, 0
+    while first < split or second < len(rows):
+        left = right = _PAST_ALL
+        if first < split:
+            left = (np.int64(rows[first]) << 32) | columns[first]
+        if second < len(rows):
+            right = (np.int64(rows[second]) << 32) | columns[second]
+        at = first if left < right else second
+        first += left <= right
+        second += right <= left
+        counts[rows[at]] += 1
+        merged_columns[written], merged_values[written] = columns[at], values[at]
+        written += 1
 
 
 @kernel

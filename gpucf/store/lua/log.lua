@@ -183,6 +183,7 @@ function api.append()
     return false
   end
   if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
+  check_eviction()
   check_room(given.job.queue, given.most)
   if is_lost(given.blob) or is_lost(given.described) then
     refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
