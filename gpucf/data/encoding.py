@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.blocks import in_blocks
 from gpucf.data.times import NO_TIME, SECOND
 from gpucf.validation import SEPARATOR
 
@@ -15,7 +16,6 @@ Column = Sequence[str] | NDArray[Any]
 Layout = dict[str, list[Any]]
 
 _FEWEST_TO_NARROW = 64  # rows; with fewer, looking at them takes longer than sending them
-_ROWS_PER_BLOCK = 1 << 16  # so that working copies stay in the cache
 _STEPS: dict[str, tuple[float, ...]] = {"i4": (1,), "i8": (SECOND, 1000, 1), "f4": (0.5,)}
 
 
@@ -73,22 +73,27 @@ def _narrowed(
     lowest = column.min()
     if has_gaps := column.dtype == np.int64 and lowest == NO_TIME:
         lowest = column.min(where=column != NO_TIME, initial=column.max())
+        if lowest == NO_TIME:
+            return None
     base = int(lowest // step) - 1
     width = ((int(column.max() // step) - base).bit_length() + 7) // 8
     if width >= column.itemsize:
         return None
     planes = [np.empty(len(column), kind) for _, kind in _planes(width)]
-    for block in _blocks(len(column)):
+
+    def narrow(block: slice) -> bool:
         numbers = column[block]
         if has_gaps:
             numbers = np.where(numbers == NO_TIME, base * int(step), numbers)
         steps = (numbers / step).astype(np.int64) if step < 1 else numbers // int(step)
-        if step != 1 and (steps * step != numbers).any():
-            return None
+        is_exact = step == 1 or not (steps * step != numbers).any()
         steps -= base
         for plane, (shift, _) in zip(planes, _planes(width), strict=True):
             plane[block] = steps >> shift if shift else steps
-    return planes, (base, step)
+        return is_exact
+
+    fits = narrow(slice(_FEWEST_TO_NARROW)) and all(in_blocks(len(column), narrow))
+    return (planes, (base, step)) if fits else None
 
 
 def _widened(data: memoryview, kind: str, rows: int, base: int, step: float) -> NDArray[Any]:
@@ -97,13 +102,21 @@ def _widened(data: memoryview, kind: str, rows: int, base: int, step: float) -> 
         for shift, plane_kind in _planes(len(data) // rows)
     ]
     column = np.empty(rows, kind)
-    for block in _blocks(rows):
-        codes: NDArray[Any] = planes[0][1][block].astype(np.int32 if kind == "i4" else np.int64)
+
+    def widen(block: slice) -> None:
+        numbers = column[block]
+        codes: NDArray[Any] = np.empty(len(numbers), np.int64) if kind == "f4" else numbers
+        codes[:] = planes[0][1][block]
         for shift, plane in planes[1:]:
-            codes |= plane[block].astype(codes.dtype) << shift
-        column[block] = codes + base if step == 1 else (codes + base) * step
-        if kind == "i8":
-            column[block][codes == 0] = NO_TIME
+            codes |= np.left_shift(plane[block], shift, dtype=codes.dtype)
+        gaps = codes == 0 if kind == "i8" else None
+        codes += base
+        if step != 1:
+            np.multiply(codes, step, out=numbers, casting="unsafe")
+        if gaps is not None:
+            numbers[gaps] = NO_TIME
+
+    in_blocks(rows, widen)
     return column
 
 
@@ -114,7 +127,3 @@ def _planes(width: int) -> Iterator[tuple[int, str]]:
         if width & size:
             yield shift, f"<u{size}"
             shift += 8 * size
-
-
-def _blocks(rows: int) -> Iterator[slice]:
-    return (slice(start, start + _ROWS_PER_BLOCK) for start in range(0, rows, _ROWS_PER_BLOCK))

@@ -17,7 +17,7 @@ def fold(old: Records, new: Records, adding: bool) -> Records:
     Unless `adding`, the new events are a log that may overlap what is stored.
     """
     if old.size or not firsts(new.pairs).all():
-        new = joined([_fold_block(old, block, adding) for block in new.blocks()])
+        new = joined([_fold_block(old, block, adding) for block in new.in_pieces()])
     if new.live is None or new.events is None:
         return new._replace(live=None)
     return new._replace(live=new.live & (new.events != NO_EVENT))  # only events need it later

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucf.data.blocks import in_blocks
 from gpucf.data.folding import fold
 from gpucf.data.interactions import NO_EVENT, Interactions
 from gpucf.data.numbering import UNKNOWN, Numbering
@@ -149,8 +150,12 @@ class Ledger:
 
     def _records(self, new: Interactions, users: Pairs, items: Pairs, time: int) -> Records:
         """`users` and `items` hold the position of each of the new ids."""
-        pairs = (users << 32).take(new.user_codes)
-        pairs |= items.astype(np.int32).take(new.item_codes)
+        pairs, high = np.empty(len(new), np.int64), users << 32
+
+        def pair(block: slice) -> None:
+            pairs[block] = high.take(new.user_codes[block]) | items.take(new.item_codes[block])
+
+        in_blocks(len(new), pair)
         events, times = new.event_codes, new.times
         if events is not None:
             events = np.array([*self.events.add(new.events), NO_EVENT], np.int32)[events]

@@ -80,7 +80,11 @@ def guess(values: Values) -> Feedback:
     ones, twos, highs = (np.mean(ascending == np.float32(value)) for value in (1, 2, high))
     below_one = np.mean(ascending < 1)
     from_one_up = not below_one or (below_one < _FEW and high > 1)
-    mostly_once = from_one_up and ones > 0.5 and (twos >= highs or len(values) >= FEWEST_FOR_SHARES)
+    mostly_once = (
+        from_one_up
+        and ones > 0.5
+        and (twos >= highs or high <= 2 or len(values) >= FEWEST_FOR_SHARES)
+    )
     upper_half = 1 - up_to(ascending, (low + high) / 2) / len(ascending)
     thin_top = high >= 2 * median and upper_half < _FEW
     far_top = high > 10 * max(median, 1)

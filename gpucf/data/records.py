@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data import blocks
+from gpucf.data.blocks import in_blocks
 from gpucf.data.interactions import NO_EVENT, Codes
 from gpucf.data.times import NO_TIME, Times
 
@@ -16,7 +18,6 @@ Places = NDArray[np.intp]
 
 # What a row holds in a column that it came without.
 BLANKS: dict[str, Any] = {"times": np.int64(NO_TIME), "events": np.int32(NO_EVENT), "live": False}
-_ROWS_PER_BLOCK = 1 << 17  # so that working copies stay small, and in the cache
 
 
 class Records(NamedTuple):
@@ -52,18 +53,21 @@ class Records(NamedTuple):
                 if copy
                 else self
             )
-        return self.take(stable_order(pairs))
+        order = stable_order(pairs)
+        return Records._make(
+            None if column is None else _gathered(column, order) for column in self
+        )
 
     def between(self, first: int, last: int) -> "Records":
         """Of records that ascend by pair, those from one pair up to and including another."""
         return self.take(slice(*self.pairs.searchsorted([first, last + 1])))
 
-    def blocks(self) -> Iterator["Records"]:
+    def in_pieces(self) -> Iterator["Records"]:
         """Records that ascend by pair, in pieces that part no pair."""
-        if self.size <= _ROWS_PER_BLOCK:
+        if self.size <= blocks.ROWS_PER_BLOCK:
             yield self
             return
-        cuts = np.unique(self.pairs.searchsorted(self.pairs[::_ROWS_PER_BLOCK]))
+        cuts = np.unique(self.pairs.searchsorted(self.pairs[:: blocks.ROWS_PER_BLOCK]))
         for start, end in pairwise([*cuts, self.size]):
             yield self.take(slice(start, end))
 
@@ -81,7 +85,13 @@ def pairs_of(users: NDArray[Any], items: NDArray[Any]) -> Pairs:
 def halves(pairs: Pairs) -> tuple[Codes, Codes]:
     """The users' and the items' positions."""
     both = np.ascontiguousarray(pairs, "<i8").view("<i4")
-    return both[1::2].copy(), both[::2].copy()
+    users, items = np.empty(len(pairs), np.int32), np.empty(len(pairs), np.int32)
+
+    def part(block: slice) -> None:
+        users[block], items[block] = both[1::2][block], both[::2][block]
+
+    in_blocks(len(pairs), part)
+    return users, items
 
 
 def joined(parts: Sequence[Records]) -> Records:
@@ -109,17 +119,25 @@ def firsts(*columns: NDArray[Any]) -> Mask:
 def stable_order(pairs: Pairs) -> Places:
     """Sorting numbers is several times quicker than ordering them, so each carries its own row."""
     row_bits = len(pairs).bit_length()
-    if len(pairs) <= _ROWS_PER_BLOCK:
+    if len(pairs) <= blocks.ROWS_PER_BLOCK:
         return pairs.argsort(kind="stable")
     used_bits = int(np.bitwise_or.reduce(pairs))
     user_bits, item_bits = (half.bit_length() for half in divmod(used_bits, 1 << 32))
     if user_bits + item_bits + row_bits > 64:
         return pairs.argsort(kind="stable")
     keys = np.empty(len(pairs), np.int64)
-    for start in range(0, len(pairs), _ROWS_PER_BLOCK):
-        some = pairs[start : start + _ROWS_PER_BLOCK]
-        close = (some >> 32 << item_bits) | (some & 0xFFFFFFFF)
-        keys[start : start + len(some)] = close << row_bits | np.arange(start, start + len(some))
+
+    def pack(block: slice) -> None:
+        close = (pairs[block] >> 32 << item_bits) | (pairs[block] & 0xFFFFFFFF)
+        keys[block] = close << row_bits | np.arange(block.start, block.stop)
+
+    in_blocks(len(pairs), pack)
     keys.view(np.uint64).sort()
     keys &= (1 << row_bits) - 1
     return keys
+
+
+def _gathered(column: NDArray[Any], order: Places) -> NDArray[Any]:
+    found = np.empty_like(column)
+    in_blocks(len(order), lambda block: column.take(order[block], out=found[block], mode="clip"))
+    return found

@@ -73,7 +73,7 @@ class Signal:
         if records.events is None or not records.size:
             return Cells(*halves(records.pairs), records.values, self._signs(records.values))
         worths = self._worths(events.names)
-        parts = zip(*(_of_events(block, worths) for block in records.blocks()), strict=True)
+        parts = zip(*(_of_events(block, worths) for block in records.in_pieces()), strict=True)
         pairs, values, likings = map(np.concatenate, parts)
         is_plain = not self.has_likings or (likings == 1).all()
         return Cells(*halves(pairs), values, None if is_plain else likings)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from gpucf import Client, Recommender
-from gpucf.data import ledger, records
+from gpucf.data import blocks, ledger
 from gpucf.engine.model import Model
 from gpucf.kernels.choose import choose_backend
 from gpucf.store import runs
@@ -113,7 +113,7 @@ def test_in_process(tmp_path_factory, small_pieces, sequence):
             patched.setattr(Model, "_refit_due", lambda self: False)
             patched.setattr(ledger, "_SMALLEST_RUN", 2)
             patched.setattr(ledger, "_RUN_GROWTH", 2)
-            patched.setattr(records, "_ROWS_PER_BLOCK", 2)
+            patched.setattr(blocks, "ROWS_PER_BLOCK", 2)
         follow(sequence, Recommender(**PLAIN), save_and_open, assert_follows)
 
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gpucf.data import encoding
+from gpucf.data import blocks
 from gpucf.data.encoding import decode, encode
 from gpucf.data.interactions import Interactions
 from gpucf.data.records import pairs_of, stable_order
@@ -30,7 +30,7 @@ COLUMNS = st.one_of(
 def test_any_columns_come_back_the_same(columns):
     named = {str(at): column for at, column in enumerate(columns)}
     with pytest.MonkeyPatch.context() as patched:
-        patched.setattr(encoding, "_ROWS_PER_BLOCK", 50)
+        patched.setattr(blocks, "ROWS_PER_BLOCK", 50)
         layout, pieces = encode({**named, "ids": ["é", "7"], "absent": None})
         found, rest = decode(layout, memoryview(b"".join(pieces) + b"!"))
     assert (found.pop("ids"), bytes(rest), found.keys()) == (["é", "7"], b"!", named.keys())

@@ -1,5 +1,6 @@
 """The RQ worker: one process that keeps its tensors, claims jobs in batches and holds a lease."""
 
+import gc
 import logging
 import os
 import signal
@@ -84,9 +85,13 @@ class Worker(SimpleWorker):
 
     def _start(self) -> "Executor":
         logger.info("worker %s is loading torch and its kernels", self.name)
-        from gpucf_workers.executor import Executor
+        gc.disable()  # searching torch's new objects for garbage would take a fifth of the start
+        try:
+            from gpucf_workers.executor import Executor
 
-        executor = self._executor = Executor(self._link, self._options)
+            executor = self._executor = Executor(self._link, self._options)
+        finally:
+            gc.enable()
         device, backend = executor.backend.device, executor.backend.name
         queues = " and ".join(self._options.queues)
         logger.info("worker %s is ready on %s (%s) for %s", self.name, device, backend, queues)
