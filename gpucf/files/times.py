@@ -10,11 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucf.data.times import NO_TIME, Times, as_time, from_unix
+from gpucf.data.times import NO_TIME, SECOND, Times, as_time, from_unix
 from gpucf.files.arrays import (
     TEXT,
     Column,
-    chunks_of,
     factorise,
     from_numpy,
     is_numeric,
@@ -24,13 +23,14 @@ from gpucf.files.arrays import (
     to_numpy,
 )
 from gpucf.files.cells import mostly
-from gpucf.files.sheet import NO_ROWS, SAMPLE_ROWS, Rows, Sheet, blanks, texts_of
+from gpucf.files.sheet import NO_ROWS, SAMPLE_ROWS, Mask, Rows, Sheet, blanks, texts_of
 
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
 _DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
 _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")  # besides ISO 8601
 _DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:[ T,]+(?P<clock>\d\d?:\d\d.*))?$"
+_SHORT_DAY_AND_CLOCK = r"^(?P<day>[^ T,]*)(?:[ T,]+(?P<clock>\d.*))?$"  # several times as fast
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$"
 # Numbers that spell a date, and are no Unix time.
 _COMPACT = {
@@ -80,9 +80,11 @@ def _typed(column: Column) -> Times | None:
     if is_temporal(column):
         return to_numpy(column.cast(pa.timestamp("us"), safe=False), np.int64, NO_TIME)
     if is_numeric(column) and not pa.types.is_boolean(column.type):
-        dtype = np.int64 if pa.types.is_integer(column.type) else np.float64
-        parts = [from_unix(to_numpy(chunk, dtype)) for chunk in chunks_of(column)]  # within cache
-        times = np.concatenate([np.empty(0, np.int64), *parts])
+        times = to_numpy(column, np.int64 if pa.types.is_integer(column.type) else np.float64)
+        if times.dtype == np.int64 and times.view(np.uint64).max(initial=0) < 2**32:
+            times *= SECOND  # the usual case, in one pass and in place
+        else:
+            times = from_unix(times)
         if column.null_count:
             times[blanks(column)] = NO_TIME
         return times
@@ -99,36 +101,33 @@ def _spelled(cells: Column, pattern: str | None) -> tuple[Times, Rows]:
 
     Days and times of day repeat, so each distinct one is parsed once, by Python's strict rules.
     """
-    distinct, codes = factorise(cells)
-    if pattern and re.search("%[HIMTXc]", pattern):
+    if pattern and re.search("%[HIMXc]", pattern):
+        distinct, codes = factorise(cells)
         return _parsed(texts_of(distinct), [pattern])[codes], NO_ROWS
-    times = np.full(len(distinct), NO_TIME)
-    if not pattern:
-        numbers = np.flatnonzero(to_numpy(pc.match_substring_regex(distinct, _NUMBER), bool))
-        times[numbers] = _typed(distinct.take(from_numpy(numbers)))
-    rest = np.flatnonzero(times == NO_TIME)
-    parts = pc.extract_regex(distinct.take(from_numpy(rest)), _DAY_AND_CLOCK).flatten()
+    has_words = any(re.search("[A-Za-z]{3}", cell) for cell in texts_of(cells[:SAMPLE_ROWS]))
+    form = _DAY_AND_CLOCK if pattern or has_words else _SHORT_DAY_AND_CLOCK
+    parts = pc.extract_regex(cells, form).flatten()
     (days, day_codes), (clocks, clock_codes) = map(factorise, parts)
-    midnights, unclear = _days(texts_of(days), pattern)
+    midnights, is_unclear = _days(days, pattern)
     day = midnights[day_codes]
     clock = np.array(list(map(_clock, texts_of(clocks))), np.int64)[clock_codes]
-    times[rest] = np.where((day == NO_TIME) | (clock == NO_TIME), NO_TIME, day + clock)
-    ambiguous = np.zeros(len(distinct), bool)
-    ambiguous[rest] = np.isin(day_codes, unclear)
-    return times[codes], np.flatnonzero(ambiguous[codes])
+    times = np.where((day == NO_TIME) | (clock == NO_TIME), NO_TIME, day + clock)
+    return times, np.flatnonzero(is_unclear[day_codes])
 
 
-def _days(days: list[str], pattern: str | None) -> tuple[Times, Rows]:
+def _days(days: Column, pattern: str | None) -> tuple[Times, Mask]:
     """Each day's midnight, and the days left open because not just one order fits them all."""
-    if pattern:
-        return _parsed(days, [pattern]), NO_ROWS
-    day_first, month_first = (_parsed(days, (*_DAYS, *f)) for f in (_DAY_FIRST, _MONTH_FIRST))
+    is_number = to_numpy(pc.match_substring_regex(days, _NUMBER), bool) & (pattern is None)
+    numbers, texts = (days.take(from_numpy(np.flatnonzero(at))) for at in (is_number, ~is_number))
+    day_first, month_first = readings = np.empty((2, len(days)), np.int64)
+    readings[:, is_number] = from_unix(to_numpy(numbers, np.float64))  # Unix times among text
+    for reading, forms in zip(readings, (_DAY_FIRST, _MONTH_FIRST), strict=True):
+        reading[~is_number] = _parsed(texts_of(texts), [pattern] if pattern else (*forms, *_DAYS))
     needs_day_first = ((month_first == NO_TIME) & (day_first != NO_TIME)).any()
     needs_month_first = ((day_first == NO_TIME) & (month_first != NO_TIME)).any()
-    if needs_day_first != needs_month_first:
-        return day_first if needs_day_first else month_first, NO_ROWS
-    differ = day_first != month_first
-    return np.where(differ, NO_TIME, day_first), np.flatnonzero(differ)
+    is_unclear = (day_first != month_first) & (needs_day_first == needs_month_first)
+    times = np.where(is_unclear, NO_TIME, month_first if needs_month_first else day_first)
+    return times, is_unclear
 
 
 def _clock(text: str) -> int:
