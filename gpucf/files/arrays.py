@@ -26,9 +26,11 @@ def from_numpy(values: NDArray[Any], valid: NDArray[np.bool_] | None = None) -> 
 
 
 def from_texts(texts: Sequence[str | None]) -> Column:
-    builder = pa.lib.StringBuilder()
-    builder.append_values(texts)
-    return builder.finish().cast(TEXT)
+    encoded = [text.encode() if text else b"" for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int64)
+    valid = np.packbits(np.array([text is not None for text in texts], bool), bitorder="little")
+    buffers = [pa.py_buffer(part) for part in (valid, offsets, b"".join(encoded))]
+    return pa.Array.from_buffers(TEXT, len(encoded), buffers)
 
 
 def chunks_of(column: Column) -> list[Column]:

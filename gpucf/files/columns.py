@@ -75,21 +75,22 @@ def _found_roles(sheet: Sheet) -> Roles:
     if "event" in roles and (sheet.is_empty(roles["event"]) or _is_the_item(roles)):
         del roles["event"]
     if "user" not in roles or "item" not in roles:
-        return by_position(sheet, roles | ({"rating": values[0]} if values else {}))
+        roles = by_position(sheet, roles | ({"rating": values[0]} if values else {}))
+        if "event" not in roles:
+            return roles
+        values = [roles.pop("rating")] if "rating" in roles else []
 
+    # Some columns tell their role by their cells, whatever they are called.
     spare = [at for at in range(len(sheet.columns)) if at not in {*roles.values(), *values}]
-    dates = [at for at in spare if _holds_times(sheet, at)]
-    if "timestamp" not in roles and len(dates) == 1:
-        roles["timestamp"] = dates[0]
-    if "event" in roles:
-        # Events recorded one by one keep their names, "like" among them.
-        if not sheet.options.keep_duplicates and _holds_value_words(sheet, roles["event"]):
-            values = [*values, roles.pop("event")]
-    elif not values:
-        values = [at for at in spare if _holds_value_words(sheet, at)]
-    if "event" not in roles and all(value_kind(sheet.name(at)) == "quantity" for at in values):
-        events = [at for at in spare if at not in values and mostly(is_event, sheet.samples[at])]
-        roles |= {"event": events[0]} if events else {}
+    if len(dates := [at for at in spare if _holds_times(sheet, at)]) == 1:
+        roles.setdefault("timestamp", dates[0])
+    events = [at for at in spare if mostly(is_event, sheet.samples[at])]
+    if events and all(value_kind(sheet.name(at)) == "quantity" for at in values):
+        roles.setdefault("event", events[0])
+    if "event" not in roles:
+        values = values or [at for at in spare if _holds_value_words(sheet, at)]
+    elif not sheet.options.keep_duplicates and _holds_value_words(sheet, roles["event"]):
+        values.append(roles.pop("event"))
 
     if len(values) > 1:
         raise _tie(sheet, roles, "rating", values)

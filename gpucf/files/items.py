@@ -1,6 +1,7 @@
 """From a sheet to items with titles and tags."""
 
 import ast
+import html
 import re
 from collections import Counter
 from contextlib import suppress
@@ -70,8 +71,8 @@ def _tags(sheet: Sheet, roles: Roles) -> list[Any]:
     if at is None or not is_text(plain(sheet.columns[at])):
         return cells
     texts = set(filter(None, cells))
-    separators = [mark for mark in _TAG_SEPARATORS if any(mark in text for text in texts)]
-    separator = separators[0] if separators else "|"
+    joined = html.unescape(" ".join(texts))  # the semicolon of &amp; separates nothing
+    separator = next((mark for mark in _TAG_SEPARATORS if mark in joined), "|")
     if sheet.name(at).endswith(":token_seq"):  # RecBole's mark for words between spaces
         separator = " "
     elif sheet.name(at).lower() == "tag" and not sheet.is_unique(roles["item"]):

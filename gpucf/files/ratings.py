@@ -18,7 +18,7 @@ from gpucf.files.given import Roles, suggestion
 from gpucf.files.ids import Ids, read_ids
 from gpucf.files.names import MARKER
 from gpucf.files.numbers import Numbers, read_numbers
-from gpucf.files.report import RatingsFile, counted, zeros_notes
+from gpucf.files.report import RatingsFile, counted, serial_days_notes, zeros_notes
 from gpucf.files.sheet import NO_ROWS, Fault, Mask, Rows, Sheet, blanks
 from gpucf.files.times import Moments, read_times
 from gpucf.files.titles import read_titles
@@ -90,7 +90,7 @@ def ratings_of(sheet: Sheet) -> RatingsFile:
         skipped=skipped,
         first_skipped=first_skipped,
         guests=len(guests),
-        notes=(*notes, *_unused(sheet, roles)),
+        notes=(*notes, *serial_days_notes(ratings, options), *_unused(sheet, roles)),
         titles=titles,
     )
 

@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.interactions import Interactions
-from gpucf.data.times import NO_TIME
+from gpucf.data.times import NO_TIME, SECOND
 from gpucf.files.cells import mostly
-from gpucf.files.options import ReadOptions
+from gpucf.files.options import SERIAL_DAYS, ReadOptions
 
 _MANY_ZEROS = 0.2  # of the ratings
 _SHOWN_SAMPLES = 3
@@ -103,6 +103,14 @@ def zeros_notes(ratings: Interactions, options: ReadOptions) -> list[str]:
         f"that predictions go by real ratings, and {options.spell_setting('feedback', 'implicit')} "
         "keeps them as seen but not liked"
     ]
+
+
+def serial_days_notes(ratings: Interactions, options: ReadOptions) -> list[str]:
+    """Read as Unix times, a spreadsheet's days from 1982 to 2064 all fall on one day of 1970."""
+    if (times := ratings.times) is None or not 30_000 <= times.max() // SECOND <= 60_000:
+        return []
+    option = options.spell("date_format", SERIAL_DAYS)
+    return [f"the times are read as seconds from 1970; if they count days, give {option}"]
 
 
 def _some(cells: Sequence[str]) -> str:

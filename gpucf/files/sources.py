@@ -23,7 +23,7 @@ from gpucf.files.tables import sheet_of
 MAX_EXPANSION = 200
 _ALWAYS_UNPACKED = 64 << 20
 
-_JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*"[^"\n]+"\s*:', re.MULTILINE)
+_JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*"[^",\n][^"\n]*"\s*:', re.MULTILINE)
 _JSON_ARRAY = re.compile(rb'\s*\[\s*(\[|\{\s*")')
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
 _OTHER_FORMATS = {
@@ -39,8 +39,8 @@ def open_sheet(source: Any, options: ReadOptions) -> Sheet:
     if not isinstance(source, str | os.PathLike):
         return sheet_of(source, options)
     try:
-        if source != "-" and (parts := _parquet_parts(source)):
-            return sheet_of(_read_parts(Path(source), parts), options, "a folder of Parquet files")
+        if source not in ("-", "") and Path(source).is_dir():
+            return sheet_of(_read_parts(Path(source)), options, "a folder of Parquet files")
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except InvalidInput:
         raise
@@ -122,26 +122,29 @@ def _read_parquet(data: bytes) -> Any:
     return table
 
 
-def _parquet_parts(folder: str | os.PathLike[str]) -> list[Path]:
+def _parquet_parts(folder: Path) -> Iterator[Path]:
     """Spark and its relatives keep their own records under names that start with _ or a dot."""
-    if not Path(folder).is_dir():
-        return []
-    if (Path(folder) / "_delta_log").exists():  # its folder also holds the rows it has deleted
+    if (folder / "_delta_log").exists():  # its folder also holds the rows it has deleted
         raise InvalidInput("is a Delta table; save it as plain Parquet")
-    parts = [path.relative_to(folder) for path in Path(folder).rglob("*.parquet") if path.is_file()]
-    return sorted(part for part in parts if not any(name[0] in "._" for name in part.parts))
+    for path in sorted(path for path in folder.iterdir() if path.name[0] not in "._"):
+        if path.is_dir() and "=" in path.name:
+            yield from _parquet_parts(path)
+        elif path.is_file() and path.suffix == ".parquet":
+            yield path
 
 
-def _read_parts(folder: Path, parts: list[Path]) -> Any:
+def _read_parts(folder: Path) -> Any:
     tables = []
-    for part in parts:
-        table = _read_parquet((folder / part).read_bytes())
+    for part in _parquet_parts(folder):
+        table = _read_parquet(part.read_bytes())
         # A folder named event=view holds a column that its files leave out.
-        for key, equals, text in (name.partition("=") for name in part.parent.parts):
-            if equals and key not in table.column_names:
+        for key, text in (name.split("=", 1) for name in part.parent.relative_to(folder).parts):
+            if key not in table.column_names:
                 cell = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
                 table = table.append_column(key, pa.repeat(from_texts([cell])[0], len(table)))
         tables.append(table)
+    if not tables:
+        raise InvalidInput("cannot be read: it is a folder with no .parquet files")
     try:
         return pa.concat_tables(tables, promote_options="permissive")
     except pa.ArrowException as error:

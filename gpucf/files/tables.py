@@ -61,8 +61,7 @@ def column_of(values: Iterable[Any]) -> Column:
 
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
-        valid = value.isascii() or not re.search("[\ud800-\udfff]", value)
-        return str.__str__(value) if valid else None
+        return value if value.isascii() or not re.search("[\ud800-\udfff]", value) else None
     if isinstance(value, bool | np.bool_):
         return str(value).lower()
     if isinstance(value, float | np.floating):

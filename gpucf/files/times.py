@@ -23,6 +23,7 @@ from gpucf.files.arrays import (
     to_numpy,
 )
 from gpucf.files.cells import mostly
+from gpucf.files.options import SERIAL_DAYS
 from gpucf.files.sheet import NO_ROWS, SAMPLE_ROWS, Mask, Rows, Sheet, blanks, texts_of
 
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
@@ -31,6 +32,8 @@ _MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")  # besides ISO 8601
 _DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:[ T,]+(?P<clock>\d\d?:\d\d.*))?$"
 _SHORT_DAY_AND_CLOCK = r"^(?P<day>[^ T,]*)(?:[ T,]+(?P<clock>\d.*))?$"  # several times as fast
+_SERIAL_DAY = r"^(?P<days>\d{1,6}(?:[.,]\d+)?)$"
+_SERIAL_OF_1970 = 25_569
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$"
 # Numbers that spell a date, and are no Unix time.
 _COMPACT = {
@@ -50,9 +53,13 @@ class Moments(NamedTuple):
 def read_times(sheet: Sheet, at: int) -> Moments:
     column = plain(sheet.columns[at])
     compact = (f for f, form in _COMPACT.items() if mostly(form.fullmatch, sheet.samples[at]))
-    pattern = None if is_temporal(column) else sheet.options.date_format or next(compact, None)
+    pattern = sheet.options.date_format or next(compact, None)
+    pattern = pattern if is_text(column) or is_numeric(column) else None
     ambiguous = NO_ROWS
-    if pattern or (times := _typed(column)) is None:
+    times: Times | None
+    if pattern == SERIAL_DAYS:
+        times = _serial_days(column)
+    elif pattern or (times := _typed(column)) is None:
         cells = _filled_texts(column)
         if pattern or (times := _typed(cells)) is None:
             times, ambiguous = _spelled(cells, pattern)
@@ -62,6 +69,12 @@ def read_times(sheet: Sheet, at: int) -> Moments:
     times[unknown] = NO_TIME
     filled = unknown[~blanks(column.take(from_numpy(unknown)))]
     return Moments(times, np.setdiff1d(filled, ambiguous), ambiguous)
+
+
+def _serial_days(column: Column) -> Times:
+    cells = pc.extract_regex(pc.utf8_trim_whitespace(column.cast(TEXT)), _SERIAL_DAY).flatten()[0]
+    days = to_numpy(pc.replace_substring(cells, ",", "."), np.float64, np.nan)
+    return from_unix(np.rint((days - _SERIAL_OF_1970) * 86_400))
 
 
 def _filled_texts(column: Column) -> Column:

@@ -95,6 +95,7 @@ def test_bare_pairs_each_get_the_value_one(read, text):
         ("user,item,my_vote\n1,2,3", None, RATINGS),
         ("user,item,feedback_type\n1,2,like\n1,3,Dislike", None, RATINGS),
         ("user,item,plays\n1,2,true\n1,3,false", None, RATINGS),
+        ("who,what,action\n1,2,like\n1,3,dislike", None, RATINGS),
         ("1,2,true\n1,3,false", None, RATINGS),
         ("user,item,listen_count\n1,2,3", None, COUNTS),
         ("user,item,Qty\n1,2,3", None, COUNTS),

@@ -23,6 +23,7 @@ def events(found):
         ("user,item,event\na,x, view\na,x,view\na,x,Buy", None),
         ("type,user,item,price\nview,a,x,3\nview,a,x,3\nBuy,a,x,3", None),
         ("user,item,action,quantity\na,x,view,\na,x,view,\na,x,Buy,1", None),
+        ("user,item,type,mobile\na,x,view,true\na,x,view,false\na,x,Buy,true", None),
         ("view,a,x\nview,a,x\nBuy,a,x", "event,user,item"),
     ],
 )

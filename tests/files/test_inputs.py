@@ -131,6 +131,10 @@ def test_commas_are_part_of_tags_that_bars_separate(saved):
     assert as_items(saved('id,tags\n1,"a, b"\n2,c|d'))[0].tags == ("a, b",)
 
 
+def test_an_html_entity_does_not_separate_tags(saved):
+    assert as_items(saved("id,tags\n1,Salt &amp; Tin"))[0].tags == ("Salt &amp; Tin",)
+
+
 def test_items_have_flags_of_their_own(saved):
     path = saved("Zoë~1\n".encode("cp1252"))
     own = {"item_columns": "title,item", "item_separator": "~", "item_encoding": "cp1252"}

@@ -1,12 +1,15 @@
 """Delimited text as people save it."""
 
+import bz2
 import csv
 import gzip
 import io
 import os
 import subprocess
 import sys
+from pathlib import Path
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -52,6 +55,8 @@ SAME = {
     "joined files": CLEAN.replace("bob", "\ufeffuser,item,rating\nbob"),
     "review over lines": 'user,item,rating,text\nann,tea,4.5,"a,\nb"\nann,jam,3,\nbob,tea,0,5" x\n',
     "gzip": gzip.compress(CLEAN.encode()),
+    "zstd": pa.compress(CLEAN.encode(), "zstd", asbytes=True),
+    "bzip2": bz2.compress(CLEAN.encode()),
     "json lines": '\ufeff{"Item": "tea", "userId": "ann", "score": 4.5}\r\n\n'
     '{"userId": "ann", "Item": "jam", "score": 3}\n{"userId": "bob", "Item": "tea", "score": 0}',
 }
@@ -242,6 +247,9 @@ def test_standard_input_and_pipes(monkeypatch):
 def test_nothing_heavy_is_imported_without_need(saved, tmp_path):
     paths = [saved(SAME[form], form) for form in ("trailing on one row", "json lines")]
     paths.append(saved("user,item,rating,date\n1,2,3,31/01/2024\n1,2,4,30/01/2024\n\n", "dated"))
+    log = "user,sku,name,event,qty,time\n"
+    log += "@a,x,Tea,view,,2024-01-31T09:30Z\n,x,Tea,buy,1,\nb,x,Tea,buy,2,\n"
+    paths += [Path(__file__).parent / "inputs/spark_parts.parquet", saved(log, "log")]
     script = f"""
 import sys
 from gpucf.files import *
@@ -249,6 +257,7 @@ as_ratings([(1, 2, 3)]), as_items([(1, "a")])
 assert "pyarrow" not in sys.modules
 for path in sys.argv[1:]:
     ratings = as_ratings(path)
+    read_ratings(path).describe()
 for name in ("out.csv", "out.parquet", "out.jsonl"):
     write_table(ratings_batches(ratings), name)
     as_ratings(name)

@@ -92,3 +92,10 @@ def test_an_unreadable_time_is_a_bad_row_of_a_log(read, cell):
 
 def test_an_event_may_have_no_time(read):
     assert read(LOG.format("1", " ")).ratings.times.tolist() == [10**6, NO_TIME]
+
+
+def test_a_spreadsheets_day_numbers_are_noted_and_can_be_read(read):
+    text = LOG.format("45322", '"45322,75"')
+    assert "--date-format spreadsheet" in "".join(read(LOG.format(45322, 45323)).describe())
+    found = read(text + "a,x,soon\n", date_format="spreadsheet", skip_bad_rows=True)
+    assert list(found.timestamps) == list(np.array(["2024-01-31", "2024-01-31T18"], "M8[h]"))
