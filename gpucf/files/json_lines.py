@@ -2,6 +2,7 @@
 
 import io
 import json
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -28,15 +29,24 @@ def read_json_lines(data: bytes, options: ReadOptions) -> Sheet:
 
     if (table := _read_uniform(data)) is not None:
         return replace(sheet_of(table, options, _FORMAT), lines=filled_lines)
-    parsed = {at: _object(line) for at, line in enumerate(io.BytesIO(data), 1) if line.strip()}
-    rows = {at: row for at, row in parsed.items() if row is not None}
-    if not rows:
-        raise InvalidInput(f"line {min(parsed)} is no whole JSON object; {ADVICE}")
-    if len(rows) == 1 and all(isinstance(v, dict | list) for v in rows[min(rows)].values()):
+    lines: list[int] = []
+    broken = []
+
+    def objects() -> Iterator[dict[str, Any]]:
+        for number, line in enumerate(io.BytesIO(data), 1):
+            if (row := _object(line)) is not None:
+                lines.append(number)
+                yield row
+            elif line.strip():
+                broken.append((number, "expected one whole JSON object"))
+
+    sheet = sheet_of(objects(), options, _FORMAT)
+    if not lines:
+        raise InvalidInput(f"line {broken[0][0]} is no whole JSON object; {ADVICE}")
+    whole = _object(data) if len(lines) == 1 else None
+    if whole and all(isinstance(value, dict | list) for value in whole.values()):
         raise InvalidInput(f"is one JSON object that holds whole columns or tables; {ADVICE}")
-    broken = [(at, "expected one whole JSON object") for at in parsed if at not in rows]
-    sheet = sheet_of(list(rows.values()), options, _FORMAT)
-    return replace(sheet, lines=np.array(list(rows)).take, broken=broken)
+    return replace(sheet, lines=np.array(lines).take, broken=broken)
 
 
 def _object(line: bytes) -> dict[str, Any] | None:

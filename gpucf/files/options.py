@@ -38,6 +38,8 @@ class ReadOptions:
             raise InvalidInput(f"{self.name('decimal')} must be '.' or ',', not {self.decimal!r}")
         if self.wide and self.columns:
             raise InvalidInput(f"{self.name('columns')} does not go with {self.spell('wide')}")
+        if self.wide and self.header is False:
+            raise InvalidInput(f"{self.spell('wide')} needs a header, which holds the item ids")
         if self.date_format not in (None, SERIAL_DAYS) and "%" not in str(self.date_format):
             raise InvalidInput(
                 f"{self.name('date_format')} takes codes such as %d/%m/%Y, not {self.date_format!r}"

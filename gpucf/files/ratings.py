@@ -65,7 +65,7 @@ def ratings_of(sheet: Sheet) -> RatingsFile:
         )
 
     rows_read, merged_by = len(ratings), ""
-    if are_events and "event" not in roles:
+    if are_events and "event" not in roles and rows_read:
         ratings = ratings.as_events()
     elif kind == "quantity" and not (are_events or as_they_are):
         ratings, merged_by = added_up(ratings), "added to an earlier row of the same pair"

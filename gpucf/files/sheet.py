@@ -94,7 +94,9 @@ class Sheet:
 
     def distinct(self, column: int) -> list[str]:
         """Every different filled cell, as text."""
-        return list(filter(None, texts_of(pc.unique(plain(self.columns[column])))))
+        cells = plain(self.columns[column])
+        cells = cells[:1] if pa.types.is_nested(cells.type) else pc.unique(cells)
+        return list(filter(None, texts_of(cells)))
 
     def is_numeric(self, column: int) -> bool:
         return mostly(is_number, self.samples[column])

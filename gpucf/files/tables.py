@@ -3,10 +3,9 @@
 import re
 import reprlib
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping
 from datetime import date
 from decimal import Decimal
-from itertools import chain
 from numbers import Integral
 from typing import Any
 from uuid import UUID
@@ -34,7 +33,7 @@ def sheet_of(table: Any, options: ReadOptions, format: str = "table") -> Sheet:
         return Sheet(options, "array", None, _from_array(np.asarray(table), options))
     if pandas and isinstance(table, pandas.DataFrame):
         names, columns = _from_pandas(table, options.wide)
-    elif isinstance(table, list):
+    elif isinstance(table, list | Generator):
         names, columns = _from_rows(table)
     else:
         try:
@@ -62,28 +61,33 @@ def column_of(values: Iterable[Any]) -> Column:
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value.isascii() or not re.search("[\ud800-\udfff]", value) else None
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
+    if isinstance(value, bool):
+        return str(value)
     if isinstance(value, float | np.floating):
         whole = value.is_integer() and abs(float(value)) < 2**53
         return None if np.isnan(value) else str(int(value) if whole else value)
     if isinstance(value, Integral):
         return str(int(value)) if int(value).bit_length() < 10_000 else None
-    if isinstance(value, Decimal | date | np.datetime64 | UUID):
+    if isinstance(value, Decimal | date | UUID | np.datetime64 | np.bool_):
         return str(value) if value == value else None  # NaT is a date
     return None
 
 
-def _from_rows(rows: list[Any]) -> Named:
+def _from_rows(rows: Iterable[Any]) -> Named:
     """A tuple's fields are named by their positions."""
-    for number, row in enumerate(rows, 1):
-        if isinstance(row, str | bytes) or not isinstance(row, Mapping | Sequence):
-            raise InvalidInput(f"row {number}: expected a tuple or a dict, not {reprlib.repr(row)}")
-    rows = [row if isinstance(row, Mapping) else dict(enumerate(row)) for row in rows]
-    keys = list(dict.fromkeys(chain.from_iterable(rows)))
-    if len(keys) > MAX_KEYS:
-        raise InvalidInput(f"has more than {MAX_KEYS:,} different keys")
-    return list(map(str, keys)), [column_of(row.get(key) for row in rows) for key in keys]
+    cells: dict[Any, list[Any]] = {}
+    for above, row in enumerate(rows):
+        if isinstance(row, tuple | list):
+            row = dict(enumerate(row))
+        elif not isinstance(row, Mapping):
+            raise InvalidInput(f"row {above + 1} is no tuple or mapping: {reprlib.repr(row)}")
+        if not row.keys() <= cells.keys():
+            cells |= {key: [None] * above for key in row if key not in cells}
+            if len(cells) > MAX_KEYS:
+                raise InvalidInput(f"has more than {MAX_KEYS:,} different keys")
+        for key, column in cells.items():
+            column.append(row.get(key))
+    return list(map(str, cells)), list(map(column_of, cells.values()))
 
 
 def _from_array(array: Any, options: ReadOptions) -> list[Column]:

@@ -219,7 +219,13 @@ def test_limits(read):
 
 @pytest.mark.parametrize(
     "options",
-    [{"encoding": "nope"}, {"separator": "ab"}, {"decimal": ";"}, {"wide": True, "columns": "a"}],
+    [
+        {"encoding": "nope"},
+        {"separator": "ab"},
+        {"decimal": ";"},
+        {"wide": True, "columns": "a"},
+        {"wide": True, "header": False},
+    ],
 )
 def test_bad_options(read, options):
     with pytest.raises(InvalidInput, match=f"--{next(iter(options))}"):
