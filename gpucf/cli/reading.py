@@ -22,15 +22,12 @@ def ratings_in(path: str, reader: Reader) -> "RatingsFile":
 
 
 def items_in(path: str, reader: Reader, ratings_path: str | None) -> "list[Item]":
-    """Beside a ratings file, the options that describe a layout are meant for that file."""
     from gpucf.files import read_items
 
     if path == ratings_path == "-":
         raise InvalidInput("standard input can hold the ratings or the items, not both")
-    if ratings_path is not None:
-        reader = Reader(encoding=reader.encoding, skip_bad_rows=reader.skip_bad_rows)
     with progress(f"reading {path}"):
-        return read_items(path, reader.options())
+        return read_items(path, reader.item_options(beside_ratings=ratings_path is not None))
 
 
 def on_the_scale(loaded: "Interactions", settings: "Settings", status: "Status") -> list[str]:
