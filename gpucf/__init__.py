@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     )
     from gpucf.evaluation import evaluate, tune
     from gpucf.results import (
+        Choice,
         Contribution,
         Entry,
         Explanation,
@@ -40,6 +41,7 @@ if TYPE_CHECKING:
 __all__ = [
     "AsyncClient",
     "AsyncJob",
+    "Choice",
     "Client",
     "Contribution",
     "Entry",

@@ -1,7 +1,7 @@
 """Questions as data: validated once where they are asked, and again by the worker."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -11,16 +11,19 @@ from gpucf.validation import Checked, IdText, IdTexts, as_ids
 
 Side = Literal["user", "item"]
 CachedKind = Literal["recommend", "similar_users", "similar_items"]
-ListKind = Literal[CachedKind, "user_ratings", "item_ratings"]
+ListKind = Literal[CachedKind, "recommend_again", "user_ratings", "item_ratings"]
 
 # Per kind of list: whose list it is, and what it holds.
 SIDES: dict[str, tuple[Side, Side]] = {
     "recommend": ("user", "item"),
+    "recommend_again": ("user", "item"),
     "similar_users": ("user", "user"),
     "similar_items": ("item", "item"),
     "user_ratings": ("user", "item"),
     "item_ratings": ("item", "user"),
 }
+
+_CACHED = get_args(CachedKind)
 
 Count = Annotated[int, Field(ge=1, le=MAX_N)]
 Batch = Annotated[IdTexts, Field(max_length=MAX_BATCH)]
@@ -61,7 +64,7 @@ class ListQuery(Page):
     @property
     def cacheable(self) -> bool:
         """Whether filtering a cached list can answer this."""
-        return not (self.least or self.include_seen or self.kind.endswith("_ratings"))
+        return self.kind in _CACHED and not (self.least or self.include_seen)
 
     @model_validator(mode="after")
     def _within_size(self) -> Self:
@@ -80,6 +83,10 @@ class HistoryQuery(Page):
         if len(set(self.items)) != len(self.items) or len(self.items) != len(self.ratings):
             raise ValueError("a history needs distinct items and one rating for each")
         return self
+
+
+class TrendingQuery(Page):
+    kind: Literal["trending"] = "trending"
 
 
 class PredictQuery(Checked):
@@ -116,11 +123,20 @@ class ExplainQuery(Checked):
     about: Literal["score", "prediction"] = "score"
 
 
-Query = ListQuery | HistoryQuery | PredictQuery | SimilarityQuery | PairsQuery | ExplainQuery
+Query = (
+    ListQuery
+    | HistoryQuery
+    | TrendingQuery
+    | PredictQuery
+    | SimilarityQuery
+    | PairsQuery
+    | ExplainQuery
+)
 
 _QUERY_TYPES: dict[str, type[Query]] = {
     **dict.fromkeys(SIDES, ListQuery),
     "recommend_for": HistoryQuery,
+    "trending": TrendingQuery,
     "predict": PredictQuery,
     "similarity": SimilarityQuery,
     "similar_pairs": PairsQuery,

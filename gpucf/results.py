@@ -101,6 +101,8 @@ class Contribution(NamedTuple):
     similarity: float
     rating: float
     contribution: float
+    source: Literal["user", "item"] = "user"
+    reason: str | None = None  # for an item, such as "because you bought Tea"
 
 
 class Explanation(NamedTuple):
@@ -108,7 +110,7 @@ class Explanation(NamedTuple):
 
     value: float
     base: float
-    source: Literal["users", "items"]
+    source: Literal["users", "items", "both"]
     contributions: list[Contribution]
     fallback: str | None = None
 
@@ -124,6 +126,30 @@ class Receipt:
     version: int
     # How a file or a table was read, in lines for a person.
     report: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
+
+
+class Choice(NamedTuple):
+    """What `auto` chose, and the nDCG@10 of that and of the fixed values on the data's own past."""
+
+    values: dict[str, Any]  # only those that differ from the fixed ones
+    timed: bool  # whether the recent past was replayed, or random pairs were held out
+    lists: int  # that it was judged on
+    ndcg: float
+    fixed_ndcg: float
+    pairs: int  # in the data set then
+    version: int
+
+    def describe(self) -> str:
+        if not self.lists:
+            return "the fixed values; there was too little to choose by"
+        past = "replaying the recent past" if self.timed else "holding out random pairs"
+        evidence = f"on {self.lists:,} lists, by {past}"
+        if not self.values:
+            return (
+                f"the fixed values (nDCG@10 {self.ndcg:.4f} {evidence}); nothing was clearly better"
+            )
+        values = " ".join(f"{key}={value:g}" for key, value in self.values.items())
+        return f"{values} (nDCG@10 {self.ndcg:.4f} against {self.fixed_ndcg:.4f} {evidence})"
 
 
 class Generation(NamedTuple):

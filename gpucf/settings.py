@@ -1,10 +1,12 @@
 """What users can set. docs/concepts.md gives the formulas behind each key."""
 
 import json
+import re
 import reprlib
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import lru_cache
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -20,9 +22,11 @@ Weighting = Literal["none", "idf", "bm25"]
 Scale = tuple[float, float]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K)]
 NonNegative = Annotated[float, Field(ge=0, le=MAX_RATING)]
+Share = Annotated[float, Field(ge=0, le=1000)]
+Power = Annotated[float, Field(ge=0, le=4)]
 Worth = Annotated[float, Field(ge=-MAX_WORTH, le=MAX_WORTH)]
 
-_LONGEST_RETENTION_S = 1000 * 366 * 86_400
+_LONGEST_INTERVAL_S = 1000 * 366 * 86_400
 
 
 class SimilaritySettings(Checked):
@@ -41,50 +45,87 @@ class PredictSettings(SimilaritySettings):
     bias_regularisation: NonNegative = 5.0
 
 
-def _by_method(user: Any, item: Any, ease: Any, with_centre: Any = None) -> Any:
-    """`with_centre` is the default where `centre` is set, which asks for a plain cosine."""
-    defaults = {"user": user, "item": item, "ease": ease}
+@lru_cache(maxsize=4096)
+def plain_name(event: str) -> str:
+    """`VIEW` is `view`, and `Add to cart` is `add_to_cart`."""
+    return re.sub(r"[\s_-]", "", event.casefold())
+
+
+def _interval(given: object) -> str:
+    """A bare number or an `m` could be misread by far, and events that are dropped are gone."""
+    if isinstance(given, timedelta):
+        given = f"{given.total_seconds():f}".rstrip("0").rstrip(".") + "s"
+    if isinstance(given, str) and "m" not in given:
+        with suppress(ValueError):
+            if 0 < as_seconds(given) <= _LONGEST_INTERVAL_S:
+                return given
+    raise ValueError(f"expected days, hours or seconds, such as 400d, not {reprlib.repr(given)}")
+
+
+# The ways of recommending, each in gpucf/engine/methods, and the defaults that differ among them.
+METHOD_DEFAULTS: dict[str, dict[str, Any]] = {
+    "auto": {"power": None, "weighting": "idf", "norm_power": 0.9},
+    "user": {"power": 3.0, "weighting": "idf", "norm_power": 0.9},
+    "item": {"weighting": "idf", "norm_power": 0.75},
+    "nearby": {},
+    "ease": {},
+}
+
+
+def _by_method(key: str, otherwise: Any) -> Any:
     return Field(
-        default_factory=lambda given: (
-            (given.get("centre") and with_centre) or defaults[given.get("method", "user")]
+        default_factory=lambda given: METHOD_DEFAULTS[given.get("method", "auto")].get(
+            key, otherwise
         )
     )
+
+
+def _half_life(given: object) -> object:
+    if isinstance(given, str | timedelta):
+        return _interval(given)
+    if not isinstance(given, int | float) or not 0 < given <= 1:
+        raise ValueError(f"expected a time such as 14d, or a share of the events, not {given!r}")
+    return given
 
 
 class _Method(Checked):
     """A base of its own, so that the method is validated before the defaults that follow it."""
 
-    method: Literal["user", "item", "ease"] = "user"
+    method: Annotated[str, Field(json_schema_extra={"enum": [*METHOD_DEFAULTS]})] = "auto"
+
+    @field_validator("method")
+    @classmethod
+    def _is_listed(cls, method: str) -> str:
+        if method not in METHOD_DEFAULTS:
+            raise ValueError(
+                f"expected one of {', '.join(METHOD_DEFAULTS)}, not {reprlib.repr(method)}"
+            )
+        return method
 
 
 class RecommendSettings(SimilaritySettings, _Method):
     """docs/quality.md says what these defaults reach."""
 
     k: Neighbours = 300
-    power: Annotated[float, Field(gt=0, le=8)] = _by_method(user=3.0, item=1.0, ease=1.0)
-    weighting: Weighting = _by_method(user="idf", item="idf", ease="none")
-    norm_power: Annotated[float, Field(ge=0, le=2)] = _by_method(
-        user=0.9, item=0.75, ease=1.0, with_centre=1.0
-    )
+    power: Annotated[float, Field(gt=0, le=8)] | None = _by_method("power", 1.0)
+    weighting: Weighting = _by_method("weighting", "none")
+    norm_power: Annotated[float, Field(ge=0, le=2)] = _by_method("norm_power", 1.0)
     weight: Literal["liking", "rating"] = "liking"
     neutral: Annotated[float, Field(ge=0, le=1)] | None = None
     regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 200.0
+    # `auto` chooses those of these that are left unset.
+    user_share: Share | None = None
+    nearby_share: Share | None = None
+    ease_share: Share | None = None
+    trend: Power | None = None
+    half_life: Annotated[float | str, BeforeValidator(_half_life)] | None = None
+    popularity: Annotated[float, Field(ge=-1, le=1)] | None = None
+    recency: Power | None = None
 
 
 class CacheSettings(Checked):
     size: Annotated[int, Field(ge=1, le=MAX_N)] = 100
     max_age_s: NonNegative = 3600.0
-
-
-def _retention(given: object) -> str:
-    """A bare number or an `m` could be misread by far, and what is dropped is gone."""
-    if isinstance(given, timedelta):
-        given = f"{given.total_seconds():f}".rstrip("0").rstrip(".") + "s"
-    if isinstance(given, str) and "m" not in given:
-        with suppress(ValueError):
-            if 0 < as_seconds(given) <= _LONGEST_RETENTION_S:
-                return given
-    raise ValueError(f"expected days, hours or seconds, such as 400d, not {reprlib.repr(given)}")
 
 
 class Settings(Checked):
@@ -93,7 +134,7 @@ class Settings(Checked):
     events: Annotated[dict[IdText, Worth], Field(max_length=MAX_EVENT_NAMES)] = Field(
         default_factory=dict
     )
-    retention: Annotated[str, BeforeValidator(_retention)] | None = None
+    retention: Annotated[str, BeforeValidator(_interval)] | None = None
     similar_users: SimilaritySettings = Field(default_factory=SimilaritySettings)
     similar_items: SimilaritySettings = Field(default_factory=SimilaritySettings)
     predict: PredictSettings = Field(default_factory=PredictSettings)
@@ -126,7 +167,11 @@ class Settings(Checked):
             group, dot, name = str(key).partition(".")
             change = {name: value} if dot else value
             if isinstance(change, Mapping) and isinstance(merged.get(group, {}), dict):
-                change = self._without_none({**merged.get(group, {}), **change}, group)
+                kept = merged.get(group, {})
+                if group == "events":  # a name replaces its other spellings
+                    renamed = {plain_name(str(event)) for event in change}
+                    kept = {k: v for k, v in kept.items() if plain_name(str(k)) not in renamed}
+                change = self._without_none({**kept, **change}, group)
             merged[group] = change
         return self.of(**self._without_none(merged))
 

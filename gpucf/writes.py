@@ -15,7 +15,7 @@ from gpucf.data.interactions import Codes, Interactions
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import NO_TIME
 from gpucf.errors import UnsupportedFormat
-from gpucf.results import Item
+from gpucf.results import Choice, Item
 from gpucf.settings import Settings
 
 FORMAT_VERSION = 2
@@ -45,24 +45,18 @@ class ItemTable(NamedTuple):
     weights: NDArray[np.float32]
 
 
-_COLUMNS = {
-    "interactions": (
-        Interactions,
-        (
-            "users",
-            "items",
-            "user_codes",
-            "item_codes",
-            "values",
-            "times",
-            "events",
-            "event_codes",
-            "live",
-        ),
-    ),
-    "table": (ItemTable, ItemTable._fields),
-}
-_PLAIN = ("ids", "items", "titles", "table_basis")
+_COLUMNS = (
+    "users",
+    "items",
+    "user_codes",
+    "item_codes",
+    "values",
+    "times",
+    "events",
+    "event_codes",
+    "live",
+)
+_PLAIN = ("ids", "items", "titles", "choice", "table_basis")
 
 
 @dataclass(frozen=True)
@@ -74,8 +68,9 @@ class Write:
     ids: tuple[str, ...] = ()
     items: tuple[Item, ...] = ()
     titles: Mapping[str, str] = field(default_factory=dict)  # these leave an item's tags alone
-    # For "refit" and "replace": a table that was already learned, and what it depends on.
-    table: ItemTable | None = None
+    # For "refit" and "replace": what was already chosen and learned, and what the tables depend on.
+    choice: Choice | None = None
+    tables: Mapping[str, ItemTable] = field(default_factory=dict)
     table_basis: Mapping[str, Any] = field(default_factory=dict)
     # These are fixed when the write is accepted, and are stored beside its bytes.
     time: int = NO_TIME
@@ -87,10 +82,13 @@ class Write:
         header: dict[str, Any] = {"format": FORMAT_VERSION, "kind": self.kind}
         header |= {key: value for key in _PLAIN if (value := getattr(self, key))}
         pieces: list[Buffer] = []
-        for key, (_, names) in _COLUMNS.items():
-            if (owner := getattr(self, key)) is not None:
-                header[key], columns = encode({name: getattr(owner, name) for name in names})
-                pieces += columns
+        if self.interactions is not None:
+            header["interactions"], pieces = encode(
+                {n: getattr(self.interactions, n) for n in _COLUMNS}
+            )
+        for name, table in self.tables.items():
+            header.setdefault("tables", {})[name], columns = encode(table._asdict())
+            pieces += columns
         text = json.dumps(header, separators=(",", ":")).encode()
         return [_HEADER_LENGTH.pack(len(text)), text, *pieces]
 
@@ -101,10 +99,14 @@ class Write:
         if header.pop("format") == 1:
             header = format_1.fields(header, body)
         else:
-            for key, (owner, _) in _COLUMNS.items():
-                if key in header:
-                    columns, body = decode(header[key], body)
-                    header[key] = owner(**columns)
+            if "interactions" in header:
+                columns, body = decode(header["interactions"], body)
+                header["interactions"] = Interactions(**columns)
+            for name, layout in header.get("tables", {}).items():
+                columns, body = decode(layout, body)
+                header["tables"][name] = ItemTable(**columns)
+            if "choice" in header:
+                header["choice"] = Choice(*header["choice"])
             if len(body):
                 raise ValueError(f"{len(body)} bytes follow the last column")
         header["ids"] = tuple(header.get("ids", ()))

@@ -72,7 +72,7 @@ def recommend_for(
     tags: Tags = None,
     include_seen: IncludeSeen = False,
 ) -> None:
-    """Recommend for a visitor who likes these items, and store nothing."""
+    """Recommend for a visitor who liked these items, the latest last, and store nothing."""
     history = [*(liked or ()), *map(_rated, rated or ())]
     if not history:
         raise InvalidInput("name at least one item, or give --rated ITEM=RATING")
@@ -81,6 +81,26 @@ def recommend_for(
         with progress("computing"):
             ranking = answerer.recommend_for(history, page.n, **options)
         rankings.show(answerer, rankings.FOR_HISTORY, [[(None, ranking)]], output, page.offset)
+
+
+def recommend_again(
+    page: Page,
+    output: Output,
+    source: Source,
+    users: Users = None,
+    tags: Tags = None,
+    everyone: Everyone = False,
+) -> None:
+    """Users' own items, by how likely they are to be wanted again."""
+    _answer(rankings.AGAIN, users, page.n, page.options(tags=tags), Reach(everyone), source, output)
+
+
+def trending(page: Page, output: Output, source: Source, tags: Tags = None) -> None:
+    """What is used most lately."""
+    with source.answerer() as answerer:
+        with progress("computing"):
+            ranking = answerer.trending(page.n, **page.options(tags=tags))
+        rankings.show(answerer, rankings.TRENDING, [[(None, ranking)]], output, page.offset)
 
 
 def similar_users(

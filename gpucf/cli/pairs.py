@@ -23,7 +23,12 @@ _PAIRS_PER_BATCH = 100_000
 _PREDICTION = {"user": "string", "item": "string", "value": "float64", "neighbours": "int64"}
 _PREDICTION |= {"fallback": "string", "title": "string"}
 _CONTRIBUTION = {"id": "string", "similarity": "float64", "rating": "float64"}
-_CONTRIBUTION |= {"contribution": "float64", "title": "string"}
+_CONTRIBUTION |= {
+    "contribution": "float64",
+    "title": "string",
+    "source": "string",
+    "reason": "string",
+}
 _PAIR = {"a": "string", "b": "string", "score": "float64"}
 _SIMILARITY = {"a": "string", "b": "string", "cosine": "float64", "degrees": "float64"}
 _SIMILARITY |= {"overlap": "int64"}
@@ -72,9 +77,12 @@ def explain(
     """The neighbours or rated items behind a score or a prediction."""
     with source.answerer() as answerer, progress("computing"):
         found = answerer.explain(user, item, about)
-        named = [part.id for part in found.contributions if found.source == "items"]
+        named = [part.id for part in found.contributions if part.source == "item"]
         titles = titles_of(answerer, named)
-    rows = [(*part, titles.get(part.id)) for part in found.contributions]
+    rows = [
+        (*part[:4], titles.get(part.id) if part.source == "item" else None, *part[4:])
+        for part in found.contributions
+    ]
     if output.is_table:
         output.rows(_CONTRIBUTION, [rows])
     elif output.as_json:
@@ -176,8 +184,10 @@ def _show_similarity(a: str, b: str, found: "Similarity", output: Output) -> Non
 def _explanation(subject: str, found: "Explanation", rows: Sequence[Row], n: int) -> list[str]:
     lines = [f"{subject} is {found.value:.4f}" + (f" ({found.fallback})" if found.fallback else "")]
     if rows:
-        lines.append(f"It is {found.base:.4f} plus what these {found.source} contribute:")
-        lines += text_table([found.source[:-1], *list(_CONTRIBUTION)[1:]], rows[:n])
+        sources = "users and items" if found.source == "both" else found.source
+        lines.append(f"It is {found.base:.4f} plus what these {sources} contribute:")
+        shown = [(f"{row[5]} {row[0]}", *row[1:4], row[6]) for row in rows[:n]]
+        lines += text_table(["from", "similarity", "rating", "contribution", "reason"], shown)
     if rest := found.contributions[n:]:
         lines.append(f"and {sum(part.contribution for part in rest):.4f} from {len(rest):,} more")
     return lines

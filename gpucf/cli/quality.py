@@ -22,9 +22,13 @@ _PANEL = "Judging"
 @dataclass(frozen=True)
 class Judging:
     split: Annotated[
-        Literal["random", "user", "time"],
-        option("Hold out any ratings, some of each user's, or the latest.", panel=_PANEL),
-    ] = "random"
+        Literal["auto", "rolling", "time", "last", "random", "user"],
+        option(
+            "Hold out what follows each of many cuts or one, each user's last item, any pairs, or "
+            "some of each user's. auto is rolling where there are times, and else random.",
+            panel=_PANEL,
+        ),
+    ] = "auto"
     test_share: Annotated[float, option("How much to hold out.", panel=_PANEL)] = 0.2
     seed: Annotated[int, option("For the split.", panel=_PANEL)] = 0
     n: Annotated[int, option("The length of each list.", "-n", "--n", panel=_PANEL)] = 10
@@ -48,12 +52,16 @@ def evaluate(
         str | None,
         option("Judge on this file, instead of splitting.", metavar="FILE", panel=_PANEL),
     ] = None,
+    cuts: Annotated[int, option("How many, for a rolling split.", panel=_PANEL)] = 20,
+    repeats: Annotated[
+        bool, option("Count items that a user already had.", "--repeats", panel=_PANEL)
+    ] = False,
     sample: Annotated[
         int | None, option("Judge at most this many lists, and predictions.", panel=_PANEL)
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Measure lists and predictions on held-out ratings, beside two baselines. Needs no server."""
+    """Measure lists and predictions on held-out ratings, beside baselines. Needs no server."""
     if path == test == "-":
         raise InvalidInput("standard input can hold the training or the test ratings, not both")
     settings, ratings = changes.applied_to(), ratings_in(path, reader)
@@ -62,6 +70,7 @@ def evaluate(
         from gpucf import evaluation
 
         options = asdict(judging) | asdict(compute)
+        options.update(cuts=cuts, repeats=repeats)
         found = evaluation.evaluate(ratings, held, sample=sample, settings=settings, **options)
     print_json(found.to_dict()) if as_json else say(*_report(found))
 
@@ -109,22 +118,46 @@ def _check_output(output: Path, ratings: Path) -> None:
 
 
 def _report(found: "Evaluation") -> list[str]:
+    named = {
+        "gpucf": found.model,
+        "gpucf, again": found.again,
+        "most used lately": found.lately,
+        "most rated": found.popularity,
+        "item average": found.average,
+        f"gpucf, {found.new_users:,} new users": found.newcomers,
+    }
     rows = []
-    named = {"gpucf": found.model, "most rated": found.popularity, "item average": found.average}
-    for name, figures in named.items():
-        if figures:
-            *values, seconds = asdict(figures).values()
+    for name, f in named.items():
+        if f:
+            values = (f.rmse, f.mae, f.ndcg, f.ndcg_margin, f.recall, f.coverage)
             rows.append(
-                [name, *("" if v is None else f"{v:.4f}" for v in values), f"{seconds:.2f}"]
+                [name, *("" if v is None else f"{v:.4f}" for v in values), f"{f.seconds:.2f}"]
             )
-    header = ["model", "RMSE", "MAE", f"nDCG@{found.n}", f"recall@{found.n}", "coverage", "seconds"]
-    hits = "any test item" if found.relevant is None else f"a rating of {found.relevant:g} or more"
+    at_n = f"@{found.n}"
+    header = [
+        "model",
+        "RMSE",
+        "MAE",
+        f"nDCG{at_n}",
+        "± (95%)",
+        f"recall{at_n}",
+        "coverage",
+        "seconds",
+    ]
+    hits = (
+        "any liked test item"
+        if found.relevant is None
+        else f"a rating of {found.relevant:g} or more"
+    )
     return [
         f"{found.split} split: {found.train_ratings:,} ratings to train on, "
         f"{found.test_ratings:,} to test on",
         f"{found.feedback} feedback; lists judged: {found.users:,}; a hit is {hits}",
+        *([f"auto chose: {found.choice.describe()}"] if found.choice else []),
         "",
         *table(header, rows),
+        "",
+        found.verdict,
     ]
 
 
@@ -138,6 +171,7 @@ def _outcome(found: "Tuning", n: int) -> list[str]:
         lines.append(
             f"  {_metric(group, n)} {change}: {json.dumps(found.settings.chosen()[group])}"
         )
+    lines += [f"  {reason}" for reason in found.passed_over.values()]
     if found.untried:
         lines.append(f"a larger --budget would also try: {', '.join(found.untried)}")
     return lines

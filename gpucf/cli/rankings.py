@@ -31,6 +31,8 @@ class Kind(NamedTuple):
 
 RECOMMEND = Kind("recommend", "user", "item", "Recommended for", "score", "all_recommendations")
 FOR_HISTORY = Kind("recommend_for", "", "item", "Recommended for these items", "score")
+AGAIN = Kind("recommend_again", "user", "item", "Again for", "score")
+TRENDING = Kind("trending", "", "item", "Trending", "share")
 SIMILAR_USERS = Kind("similar_users", "user", "user", "Similar to", "cosine", "all_similar_users")
 SIMILAR_ITEMS = Kind("similar_items", "item", "item", "Similar to", "cosine", "all_similar_items")
 USER_RATINGS = Kind("user_ratings", "user", "item", "Ratings by", "rating")

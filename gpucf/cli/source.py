@@ -19,6 +19,7 @@ Answerer: TypeAlias = "Client | Recommender"
 # Up to here, plain torch on the CPU is as quick as loading Numba, and never has to compile.
 _FEW_RATINGS = 200_000
 _FEW_QUESTIONS = 10
+_QUICK_METHODS = ("auto", "user")
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,9 @@ class Source:
         if found.skipped:
             note(*found.describe())
         device, backend = self.compute.device, self.compute.backend
-        is_small = len(found.ratings) <= _FEW_RATINGS and settings.recommend.method == "user"
+        is_small = (
+            len(found.ratings) <= _FEW_RATINGS and settings.recommend.method in _QUICK_METHODS
+        )
         is_brief = is_small and questions is not None and questions <= _FEW_QUESTIONS
         if is_brief and backend == "auto" and device in ("auto", "cpu"):
             device, backend = "cpu", "torch"

@@ -98,6 +98,11 @@ def _report(found: "Status") -> Iterator[str]:
         from gpucf.data.meaning import Meaning
 
         yield f"feedback: {Meaning(found.feedback, found.feedback_source).describe()}"
+    yield f"method: {found.method}"
+    if found.choice:
+        from gpucf.results import Choice
+
+        yield f"chosen: {Choice(**found.choice.model_dump()).describe()}"
     if others := [name for name in found.namespaces if name != found.namespace]:
         yield f"other namespaces: {', '.join(others[:10])}{', ...' if others[10:] else ''}"
     last = found.last_recompute

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from gpucf.admission import Proposal
-from gpucf.queries import HistoryQuery, ListQuery, PairsQuery, PredictQuery, Query, query_to_json
+from gpucf.queries import ListQuery, Page, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
 from gpucf.store import cache, jobs
 from gpucf.store.appending import Appended, Appender
@@ -20,7 +20,7 @@ _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call wait
 
 def is_large(query: Query) -> bool:
     """Whether the query would hold others up."""
-    if isinstance(query, ListQuery | HistoryQuery):
+    if isinstance(query, Page):
         named = (query.only or (), query.exclude, getattr(query, "items", ()))
         if sum(map(len, named)) > 100 * LARGEST_INTERACTIVE:
             return True

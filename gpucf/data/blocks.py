@@ -1,20 +1,27 @@
 """Work on long columns a block at a time, so that working copies stay small and in the cache."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
+Piece = TypeVar("Piece")
 
 ROWS_PER_BLOCK = 1 << 17
 _MOST_THREADS = 4  # more only wait for memory
 
 
 def in_blocks(rows: int, work: Callable[[slice], T]) -> list[T]:
-    """Several at once, since numpy works without the GIL."""
     if rows <= ROWS_PER_BLOCK:
         return [work(slice(0, rows))]
     starts = range(0, rows, ROWS_PER_BLOCK)
+    return in_parallel(work, (slice(at, min(at + ROWS_PER_BLOCK, rows)) for at in starts))
+
+
+def in_parallel(work: Callable[[Piece], T], pieces: Iterable[Piece]) -> list[T]:
+    """Several at once, since numpy works without the GIL."""
+    if len(pieces := list(pieces)) == 1:
+        return [work(pieces[0])]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
-        return list(pool.map(work, (slice(at, min(at + ROWS_PER_BLOCK, rows)) for at in starts)))
+        return list(pool.map(work, pieces))

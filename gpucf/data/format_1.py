@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +28,7 @@ def fields(header: Mapping[str, Any], body: memoryview) -> dict[str, Any]:
     if "ratings" in header:
         rows = _interactions(*_pieces(body, header["ratings"]))
         if header["kind"] == "increment":
-            rows = replace(rows.as_events(), live=np.ones(len(rows), bool))
+            rows = rows.as_events()
         found["interactions"] = rows
     return found | {"kind": _KINDS.get(header["kind"], header["kind"])}
 

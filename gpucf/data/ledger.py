@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucf.data.blocks import in_blocks
 from gpucf.data.folding import fold
-from gpucf.data.interactions import NO_EVENT, Interactions
+from gpucf.data.interactions import NO_EVENT, Codes, Interactions
 from gpucf.data.numbering import UNKNOWN, Numbering
 from gpucf.data.records import (
     BLANKS,
@@ -32,9 +32,10 @@ class _Run:
         self.records = records
         self.struck = np.zeros(records.size, bool)
 
-    def find(self, pairs: Pairs) -> Places:
-        starts = self.records.pairs.searchsorted(pairs)
-        ends = self.records.pairs.searchsorted(pairs, "right")
+    def find(self, firsts: Pairs, lasts: Pairs) -> Places:
+        """The records from each first pair up to and including its last."""
+        starts = self.records.pairs.searchsorted(firsts)
+        ends = self.records.pairs.searchsorted(lasts, "right")
         counts = ends - starts
         shifts = (ends - counts.cumsum()).repeat(counts)
         places: Places = shifts + np.arange(len(shifts))
@@ -92,6 +93,12 @@ class Ledger:
         columns = (column for run in self._runs for column in (*run.records, run.struck))
         return sum(column.nbytes for column in columns if column is not None)
 
+    def holding(self, records: Records) -> "Ledger":
+        """A ledger of other records with the same ids, which is not to be written to."""
+        other = Ledger(self.users, self.items, records)
+        other.events = self.events
+        return other
+
     def numbered(self, interactions: Interactions, time: int) -> Records:
         """Gives positions to new ids, and `time` to the live rows that have none."""
         users, items = self.users.add(interactions.users), self.items.add(interactions.items)
@@ -138,8 +145,14 @@ class Ledger:
         runs = self._runs
         while len(runs) > 1:
             runs[-2:] = [runs[-2].merged(runs[-1])]
-        runs[0] = _Run(runs[0].standing())
+        if runs[0].struck.any():
+            runs[0] = _Run(runs[0].standing())
         return runs[0].records
+
+    def of_users(self, users: Codes) -> Records:
+        """By pair. The users' positions ascend."""
+        first_pairs = users.astype(np.int64) << 32
+        return self._finding(first_pairs, first_pairs | 0xFFFFFFFF).before
 
     def interactions(self) -> Interactions:
         """They share memory with the ledger."""
@@ -164,8 +177,8 @@ class Ledger:
             times = np.where(new.live & (given == NO_TIME), time, given)
         return Records(pairs, new.values, times, events, new.live)
 
-    def _finding(self, pairs: Pairs) -> Change:
-        places = [run.find(pairs) for run in self._runs]
+    def _finding(self, pairs: Pairs, lasts: Pairs | None = None) -> Change:
+        places = [run.find(pairs, pairs if lasts is None else lasts) for run in self._runs]
         found = [
             run.records.take(at) for run, at in zip(self._runs, places, strict=True) if len(at)
         ]

@@ -1,5 +1,6 @@
 """Ids and their positions."""
 
+import zlib
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
@@ -33,6 +34,10 @@ class Numbering:
     @cached_property
     def _positions(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
+
+    def checksums(self) -> NDArray[np.uint32]:
+        """Per position, a number that depends on its id alone."""
+        return np.fromiter(map(zlib.crc32, map(str.encode, self.names)), np.uint32)
 
     def find(self, ids: Iterable[str]) -> NDArray[np.int64]:
         """Positions, with UNKNOWN for an id that was never added."""

@@ -62,12 +62,13 @@ class Records(NamedTuple):
         """Of records that ascend by pair, those from one pair up to and including another."""
         return self.take(slice(*self.pairs.searchsorted([first, last + 1])))
 
-    def in_pieces(self) -> Iterator["Records"]:
-        """Records that ascend by pair, in pieces that part no pair."""
+    def in_pieces(self, by_user: bool = False) -> Iterator["Records"]:
+        """Records that ascend by pair, in pieces that part no pair, or no user."""
         if self.size <= blocks.ROWS_PER_BLOCK:
             yield self
             return
-        cuts = np.unique(self.pairs.searchsorted(self.pairs[:: blocks.ROWS_PER_BLOCK]))
+        marks = self.pairs[:: blocks.ROWS_PER_BLOCK]
+        cuts = np.unique(self.pairs.searchsorted(marks >> 32 << 32 if by_user else marks))
         for start, end in pairwise([*cuts, self.size]):
             yield self.take(slice(start, end))
 

@@ -4,11 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.engine.again import recommend_again
+from gpucf.engine.audience import Audience
 from gpucf.engine.explanation import explain_prediction, explain_score
 from gpucf.engine.lists import Lists, allowed, at_most, rankings
 from gpucf.engine.model import Model
+from gpucf.engine.popularity import most_popular
 from gpucf.engine.prediction import predict
-from gpucf.engine.recommendation import Audience, recommend, recommend_for
+from gpucf.engine.recommendation import recommend, recommend_for
 from gpucf.engine.similarity import similar, similar_pairs, similarity
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import (
@@ -22,6 +25,7 @@ from gpucf.queries import (
     PredictQuery,
     Query,
     SimilarityQuery,
+    TrendingQuery,
 )
 from gpucf.results import Ranking, RankingTable
 
@@ -36,7 +40,11 @@ def answer(model: Model, query: Query) -> object:
             return predictions[0] if query.single else predictions
         case HistoryQuery():
             audience, mask = Audience.of_history(model, query), allowed(model, "item", query)
-            found = recommend_for(model, audience, query.depth, mask, query.include_seen)
+            found = recommend_for(audience, query.depth, mask, query.include_seen)
+            return rankings(model, "item", found, query.offset)[0]
+        case TrendingQuery():
+            mask = allowed(model, "item", query)
+            found = most_popular(model, model.trends.demand(), query.depth, mask)
             return rankings(model, "item", found, query.offset)[0]
         case SimilarityQuery():
             return similarity(model, query.side, query.a, query.b)
@@ -51,7 +59,11 @@ def answer(model: Model, query: Query) -> object:
 def answer_lists(model: Model, query: ListQuery, hide: bool = True) -> list[Ranking]:
     """One ranking per id. Lists for the cache keep hidden items, which its readers leave out."""
     owner, target = SIDES[query.kind]
-    find = model.matrix.find if query.kind == "recommend" else model.matrix.require
+    find = (
+        model.matrix.find
+        if query.kind in ("recommend", "recommend_again")
+        else model.matrix.require
+    )
     lists = _lists(model, query, find(owner, query.ids), hide)
     return rankings(model, target, lists, query.offset)
 
@@ -88,6 +100,8 @@ def _lists(model: Model, query: ListQuery, rows: Tensor, hide: bool) -> Lists:
     mask = allowed(model, target, query, hide)
     if query.kind == "recommend":
         return recommend(model, rows, query.depth, mask, query.include_seen)
+    if query.kind == "recommend_again":
+        return recommend_again(model, rows, query.depth, mask)
     return similar(model, target, rows, query.depth, mask, query.least)
 
 

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 
 from gpucf.data.numbering import UNKNOWN
+from gpucf.engine.audience import Audience
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import Ballot, ballot, predict
-from gpucf.engine.recommendation import Audience, scores
+from gpucf.engine.reasons import reasons
+from gpucf.engine.scores import Term
 from gpucf.kernels.operands import Selection, Sparse
 from gpucf.queries import Side
 from gpucf.results import Contribution, Explanation
@@ -18,22 +20,35 @@ _SOURCES: dict[Side, Literal["users", "items"]] = {"user": "users", "item": "ite
 
 
 def explain_score(model: Model, user: str, item: str) -> Explanation:
-    settings = model.settings.recommend
-    side: Side = "user" if settings.method == "user" else "item"
     items, users = model.matrix.require("item", [item]), model.matrix.find("user", [user])
     if users == UNKNOWN:
-        return Explanation(0.0, 0.0, _SOURCES[side], [], "unknown user")
-    product = scores(model, Audience.of_users(model, users))
-    _, inner, left = product.left.entries()
-    entries, columns, right = product.right.take(inner).entries()
-    entries, right = entries[columns == items], right[columns == items]
-    sources, left = inner[entries], left[entries]
-    similarities = left if side == "user" else right
-    if settings.method != "ease":
-        similarities = similarities ** (1 / settings.power)
-    terms = _terms(model, side, users, items, sources, similarities, left * right)
-    total = sum(term.contribution for term in terms)
-    return Explanation(total, 0.0, _SOURCES[side], terms, None if terms else "no neighbours")
+        return Explanation(0.0, 0.0, "users", [], "unknown user")
+    scores = model.method.score(Audience.of_users(model, users))
+    boost = 1.0 if scores.boosts is None else float(scores.boosts[items])
+    sides = sorted({term.inner for term in scores.terms})
+    terms: list[Contribution] = []
+    for side in sides:
+        parts = [_behind(term, items) for term in scores.terms if term.inner == side]
+        sources, weights = (torch.cat(column) for column in zip(*parts, strict=True))
+        sources, slots = sources.unique(return_inverse=True)  # an item may be in several tables
+        similarities, shares = weights.new_zeros((len(sources), 2)).index_add_(0, slots, weights).T
+        terms += _terms(model, side, users, items, sources, similarities, shares * boost)
+    terms.sort(key=_largest_first)
+    total, source = sum(term.contribution for term in terms), _SOURCES[sides[0]]
+    return Explanation(
+        total, 0.0, "both" if sides[1:] else source, terms, None if terms else "no neighbours"
+    )
+
+
+def _behind(term: Term, item: Tensor) -> tuple[Tensor, Tensor]:
+    """The users or items behind the item's score, and for each its similarity and its share."""
+    _, inner, left = term.left.entries()
+    entries, columns, right = term.right.take(inner).entries()
+    entries, right = entries[columns == item], right[columns == item]
+    left = left[entries]
+    similarities = left if term.inner == "user" else right
+    shares = left * right if term.scales is None else left * right * term.scales
+    return inner[entries], torch.stack([similarities ** (1 / term.power), shares], 1)
 
 
 def explain_prediction(model: Model, user: str, item: str) -> Explanation:
@@ -91,5 +106,11 @@ def _terms(
         else model.matrix.rows("user").take(user)
     )
     columns = (similarities.tolist(), _dense(rated)[sources].tolist(), shares.tolist())
-    terms = map(Contribution, model.matrix.ids[side].at(sources), *columns)
-    return sorted(terms, key=lambda term: (-abs(term.contribution), term.id))
+    ids = model.matrix.ids[side].at(sources)
+    said = reasons(model, user, sources) if side == "item" else [None] * len(ids)
+    terms = map(Contribution, ids, *columns, [side] * len(ids), said)
+    return sorted(terms, key=_largest_first)
+
+
+def _largest_first(term: Contribution) -> tuple[float, str]:
+    return -abs(term.contribution), term.id

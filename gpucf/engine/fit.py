@@ -1,28 +1,49 @@
 """Statistics of the ratings as they were at one moment, each worked out when first needed."""
 
 import math
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
+from gpucf.data.numbering import Numbering
+from gpucf.data.records import Records, pairs_of
 from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
-from gpucf.engine.matrix import OTHER, Matrix
+from gpucf.data.times import NO_TIME
+from gpucf.engine.matrix import OTHER, Matrix, entries_on_host
 from gpucf.engine.rows import padded, resized
+from gpucf.engine.signal import Signal
+from gpucf.engine.uses import Reader
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
+from gpucf.results import Choice
 from gpucf.settings import Feedback, Scale, Settings, Weighting
 
+T = TypeVar("T")
+
+HALF_LIFE = 0.01  # of the uses, unless another is set or chosen
+
+_TIMED_SHARE = 0.05
 _BIAS_ROUNDS = 5
 _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
 _NO_SHRINK_RATINGS = 100
 _FULL_SHRINK_RATINGS = 1000  # up to here every write refits, so the shrink never lags
+
+
+class Reuse(Protocol):
+    def __call__(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """`compute`'s result, or an earlier one under that key on the same data."""
+
+
+def _anew(key: Hashable, compute: Callable[[], T]) -> T:
+    return compute()
 
 
 class Biases(NamedTuple):
@@ -33,12 +54,24 @@ class Biases(NamedTuple):
 class Fit:
     """Ids that are newer than the fit have no bias, and weigh as if they had one rating."""
 
-    def __init__(self, matrix: Matrix, settings: Settings, meaning: Meaning) -> None:
+    def __init__(
+        self,
+        matrix: Matrix,
+        settings: Settings,
+        meaning: Meaning,
+        records: Records | None,
+        events: Numbering,
+        choice: Choice | None,
+    ) -> None:
+        """With no records, each of the matrix's values is a rating or total with no time."""
+        self.choice = choice
+        self.reuse: Reuse = _anew  # a search over settings keeps what several of them share
+        self._records, self._events = records, events
         self.settings = settings
         self.rating_count = len(matrix)
         self.backend = matrix.backend
         self._meaning = meaning.under(settings)
-        self._ids = matrix.ids
+        self.ids = matrix.ids
         self._source, self._edits = matrix, matrix.edits
         self._by_user, self._likings = matrix.frozen()
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
@@ -49,6 +82,44 @@ class Fit:
         if not (self._meaning.feedback or self.rating_count):
             return "explicit"
         return self._meaning.feedback or guess(to_host(self._by_user.values))
+
+    @cached_property
+    def records(self) -> Records:
+        if self._records is not None:
+            return self._records
+        users, items, values = entries_on_host(self._by_user)
+        return Records(pairs_of(users, items), values)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(Signal.of(self.settings, self._meaning), self._events, self.neutral)
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether enough of the interactions have a time for their order to say anything."""
+        if self._records is None or (times := self._records.times) is None:
+            return False
+        timed = np.count_nonzero(times != NO_TIME)
+        return bool(timed > _TIMED_SHARE * len(times) and (times != times[:1]).any())
+
+    @property
+    def half_life(self) -> float | str:
+        """As set, or else as chosen."""
+        chosen = self.choice.values.get("half_life") if self.choice else None
+        return self.settings.recommend.half_life or chosen or HALF_LIFE
+
+    @property
+    def cosine_basis(self) -> tuple[Hashable, ...]:
+        """All that the k nearest by `recommend`'s cosine depend on, besides the data."""
+        s = self.settings.recommend
+        return (
+            s.centre or "liking",
+            s.weighting,
+            s.norm_power,
+            s.k,
+            self.recommend_shrink,
+            self.neutral,
+        )
 
     @property
     def scale(self) -> Scale:
@@ -72,16 +143,24 @@ class Fit:
     def recommend_shrink(self) -> float:
         """As set, or else worth a few shared top ratings, whatever the scale."""
         settings = self.settings.recommend
-        if settings.shrink is not None or settings.centre is not None:
-            return settings.shrink or 0.0
-        top = 1.0 if self.neutral is None else abs(self.usual_scale[1] - self.neutral)
-        return self._shrink(_RECOMMEND_SHRINK, math.pow(top, 1 + settings.norm_power))
+        if settings.shrink is not None:
+            return settings.shrink
+        return self._shrink(_RECOMMEND_SHRINK, math.pow(self.top_liking, 1 + settings.norm_power))
+
+    @property
+    def top_liking(self) -> float:
+        return 1.0 if self.neutral is None else abs(self.usual_scale[1] - self.neutral) or 1.0
+
+    @property
+    def power(self) -> float:
+        return self.settings.recommend.power or 1.0
 
     @property
     def similar_items_shrink(self) -> float:
         """As set, or else enough to keep items with a rating or two off popular items' lists."""
         settings = self.settings.similar_items
-        if settings.shrink is not None or settings.centre is not None:
+        default_centre = "liking" if self.feedback == "implicit" else "none"
+        if settings.shrink is not None or settings.centre not in (None, default_centre):
             return settings.shrink or 0.0
         top = 1.0 if self.feedback == "implicit" else max(map(abs, self.usual_scale))
         return self._shrink(_SIMILAR_ITEMS_SHRINK, top * top)
@@ -101,14 +180,14 @@ class Fit:
             return self._source
         shape = self._source.shape()
         likings = self._likings and resized(self._likings, *shape)
-        return Matrix(self.backend, self._ids, resized(self._by_user, *shape), likings)
+        return Matrix(self.backend, self.ids, resized(self._by_user, *shape), likings)
 
     def weights(self, side: Side, weighting: Weighting) -> Tensor | None:
         """What each dimension counts in a dot product of two of the side's rows."""
         if weighting == "none":
             return None
         rows = self._counts[side].count_nonzero().clamp(min=1)
-        raters = padded(self._counts[OTHER[side]], self._ids[OTHER[side]].capacity)
+        raters = padded(self._counts[OTHER[side]], self.ids[OTHER[side]].capacity)
         raters = raters.clamp(min=1).double()
         if weighting == "idf":
             return torch.log1p(rows / raters)
@@ -116,9 +195,7 @@ class Fit:
 
     def biases(self) -> Biases:
         mean, fitted = self._biases
-        return Biases(
-            mean, {side: padded(fitted[side], self._ids[side].capacity) for side in OTHER}
-        )
+        return Biases(mean, {side: padded(fitted[side], self.ids[side].capacity) for side in OTHER})
 
     def _shrink(self, top_ratings: float, size_of_one: float) -> float:
         """Less on a tiny data set, where a shared rating or two is all the evidence there is."""
@@ -128,10 +205,14 @@ class Fit:
     @cached_property
     def _judged(self) -> tuple[Scales, float]:
         """The scales, and the neutral point to use under a guess."""
-        values = self._by_user.values
-        # On a CPU, numpy sorts many times faster than torch.
-        ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
-        return scales_of(ascending), cautious_neutral_point(ascending)
+
+        def judge() -> tuple[Scales, float]:
+            values = self._by_user.values
+            # On a CPU, numpy sorts many times faster than torch.
+            ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
+            return scales_of(ascending), cautious_neutral_point(ascending)
+
+        return self.reuse("scales", judge)
 
     @cached_property
     def _biases(self) -> Biases:

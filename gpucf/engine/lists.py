@@ -1,7 +1,7 @@
 """Ranked positions: computed in tiles, filtered, and turned into results with ids."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +29,10 @@ class Lists(NamedTuple):
     def of(cls, top: TopK) -> "Lists":
         return cls(*top, (top.columns >= 0).sum(1, dtype=torch.int32))
 
+    @classmethod
+    def joined(cls, parts: Sequence["Lists"]) -> "Lists":
+        return parts[0] if len(parts) == 1 else cls(*map(torch.cat, zip(*parts, strict=True)))
+
 
 def at_most(k: int, available: int) -> int:
     """A width for `k` entries that wastes no memory on a small matrix."""
@@ -45,8 +49,7 @@ def tiles(model: Model, rows: Tensor, width: int) -> Iterator[Tensor]:
 
 
 def tiled(model: Model, rows: Tensor, width: int, rank: Callable[[Tensor], Lists]) -> Lists:
-    parts = [rank(tile) for tile in tiles(model, rows, width)]
-    return parts[0] if len(parts) == 1 else Lists(*map(torch.cat, zip(*parts, strict=True)))
+    return Lists.joined([rank(tile) for tile in tiles(model, rows, width)])
 
 
 def allowed(model: Model, side: Side, page: Page, hide: bool = True) -> Tensor | None:

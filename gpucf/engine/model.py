@@ -1,27 +1,34 @@
 """The state of one data set, and how writes change it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpucf.data.interactions import Interactions
 from gpucf.data.ledger import Change, Ledger
 from gpucf.data.meaning import Meaning
-from gpucf.data.records import Records, joined, pairs_of
-from gpucf.data.times import NO_TIME, cutoff, expired
+from gpucf.data.numbering import Numbering
+from gpucf.data.records import joined, pairs_of
+from gpucf.data.times import NO_TIME, Times, cutoff, expired
 from gpucf.engine.catalogue import Catalogue
 from gpucf.engine.fit import Fit
-from gpucf.engine.item_table import adopt_table, labelled_table, learn_table
 from gpucf.engine.matrix import OTHER, Matrix, Touched, entries_on_host
+from gpucf.engine.methods import method_named
 from gpucf.engine.rows import resized
 from gpucf.engine.signal import Signal
+from gpucf.engine.tables import adopt_table, labelled_table
+from gpucf.engine.trend import Edit
+from gpucf.engine.trends import Trends
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 from gpucf.queries import Side
+from gpucf.results import Choice
 from gpucf.settings import Settings
 from gpucf.writes import Write
+
+if TYPE_CHECKING:
+    from gpucf.engine.methods.method import Method
 
 REFIT_SHARE = 0.05  # of the ratings that must change before the statistics are fitted again
 ALWAYS_REFIT_UP_TO = 1000  # ratings
@@ -36,7 +43,12 @@ class Model:
     """
 
     def __init__(
-        self, matrix: Matrix, settings: Settings, meaning: Meaning, ledger: Ledger | None = None
+        self,
+        matrix: Matrix,
+        settings: Settings,
+        meaning: Meaning,
+        ledger: Ledger | None = None,
+        choice: Choice | None = None,
     ) -> None:
         """With no ledger, each of the matrix's values is a rating or total with no time."""
         self.matrix = matrix
@@ -45,11 +57,11 @@ class Model:
         self.meaning = meaning
         self.catalogue = Catalogue()
         self.version = 0
-        if ledger is not None:
-            self.ledger = ledger
+        self.choice = choice
+        self._ledger = ledger
         self._signal = Signal.of(settings, meaning)
         self._now = NO_TIME  # the time of the latest write, by which events expire
-        self._item_table: Sparse | None
+        self._tables: dict[str, Sparse] = {}
         self._fit_anew()
 
     @classmethod
@@ -59,12 +71,23 @@ class Model:
         ledger = Ledger.of(interactions)
         return cls(Signal.of(settings, meaning).matrix(backend, ledger), settings, meaning, ledger)
 
-    @cached_property
+    @property
     def ledger(self) -> Ledger:
-        """Made only for the first write, so that a matrix which is only asked costs no more."""
-        users, items, values = entries_on_host(self.matrix.frozen()[0])
-        ids, records = self.matrix.ids, Records(pairs_of(users, items), values)
-        return Ledger(ids["user"].numbering, ids["item"].numbering, records)
+        """Made only when needed, so that a matrix which is only asked costs no more."""
+        if self._ledger is None:
+            ids = self.matrix.ids
+            self._ledger = Ledger(ids["user"].numbering, ids["item"].numbering, self.fit.records)
+        return self._ledger
+
+    @property
+    def method(self) -> "Method":
+        return method_named(self.settings.recommend.method)
+
+    def under(self, settings: Settings, choice: Choice | None = None) -> "Model":
+        """A view for asking, under settings that leave the matrix as it is."""
+        view = Model(self.matrix, settings, self.meaning, self._ledger, choice)
+        view.catalogue, view.version = self.catalogue, self.version
+        return view
 
     def apply(self, writes: Iterable[Write]) -> None:
         """Apply writes that were accepted. Runs of one kind go in as one, up to the next refit."""
@@ -94,8 +117,18 @@ class Model:
         matrix = self.matrix
         if any(matrix.live(s).sum() < _SPARE_ID_SHARE * matrix.ids[s].capacity - 64 for s in OTHER):
             ledger = Ledger.of(self.ledger.interactions())
-            self.matrix, self.ledger = self._signal.matrix(self.backend, ledger), ledger
+            self.matrix, self._ledger = self._signal.matrix(self.backend, ledger), ledger
+            old, new = matrix.ids["item"], self.matrix.ids["item"]
+            self._tables = {
+                name: adopt_table(self.backend, new, labelled_table(old, table))
+                for name, table in self._tables.items()
+            }
         self._fit_anew()
+        self._tables = {
+            name: table
+            for name, table in self._tables.items()
+            if not self.method.learns_when_asked(self.fit, name)
+        }
 
     def ratings(self) -> Interactions:
         """Each pair with its value in the matrix."""
@@ -103,25 +136,27 @@ class Model:
         entries = entries_on_host(self.matrix.frozen()[0])
         return Interactions(users, items, *entries).take(slice(None))
 
-    def item_table(self) -> Sparse:
-        if self._item_table is None:
-            self._item_table = learn_table(self.fit)
-        size = self.matrix.ids["item"].capacity
-        self._item_table = resized(self._item_table, size, size)
-        return self._item_table
+    def has_table(self, name: str) -> bool:
+        return name in self._tables or self.method.learns_when_asked(self.fit, name)
 
-    def prepare_refit(self, now: int) -> Write:
-        """A refit that carries the item table of the current data, so it is learned once."""
-        if self.settings.recommend.method == "user":
-            return Write("refit", time=now)
-        matrix = self.matrix
-        if self.settings.retention:
-            records = self.ledger.records()
-            old = expired(records.times, records.events, cutoff(now, self.settings.retention))
-            if old is not None:
-                matrix = self._signal.matrix(self.backend, self.ledger, records.take(~old))
-        table = labelled_table(matrix, learn_table(Fit(matrix, self.settings, self.meaning)))
-        return Write("refit", table=table, table_basis=self._table_basis(), time=now)
+    def table(self, name: str) -> Sparse:
+        if name not in self._tables:
+            self._tables[name] = self.method.learn(self.fit, name)
+        size = self.matrix.ids["item"].capacity
+        self._tables[name] = resized(self._tables[name], size, size)
+        return self._tables[name]
+
+    def as_of(self, now: int) -> "Model":
+        """A view for asking, as a refit at that time would leave the model."""
+        ledger, retention = self._ledger, self.settings.retention
+        if ledger is not None and retention:
+            records = ledger.records()
+            if (old := expired(records.times, records.events, cutoff(now, retention))) is not None:
+                ledger = ledger.holding(records.take(~old))
+                return Model(
+                    self._signal.matrix(self.backend, ledger), self.settings, self.meaning, ledger
+                )
+        return self.under(self.settings)
 
     def snapshot(self, refit: Write) -> Write:
         """The one write that rebuilds the interactions and the fit, just after that refit."""
@@ -143,7 +178,10 @@ class Model:
     def _apply_alone(self, write: Write) -> None:
         rows, restates = write.interactions, self._restates(write)
         is_first = write.kind in ("rate", "record") and not len(self.matrix)
-        if rows is not None and (write.kind == "replace" or is_first):
+        starts_anew = rows is not None and (write.kind == "replace" or is_first)
+        if starts_anew or write.table_basis:
+            self.choice, self._tables = write.choice, {}
+        if rows is not None and starts_anew:
             self._restate(write, Ledger.of(rows, write.time, adding=write.kind == "record"))
             self.refit()
         elif write.kind == "configure":
@@ -157,28 +195,29 @@ class Model:
             self.refit()
         elif write.kind != "describe":
             self._note(self._edit(write))
-        if write.table is not None and write.table_basis == self._table_basis():
-            self._item_table = adopt_table(self.backend, self.matrix.ids["item"], write.table)
+        if write.table_basis == self.table_basis():
+            items = self.matrix.ids["item"]
+            self._tables = {n: adopt_table(self.backend, items, t) for n, t in write.tables.items()}
 
     def _restate(self, write: Write, ledger: Ledger | None = None) -> None:
         """Take on the write's settings and meaning, and perhaps other interactions."""
         settings, meaning = write.settings or self.settings, write.meaning or self.meaning
-        signal = Signal.of(settings, meaning)
+        signal, basis = Signal.of(settings, meaning), self.table_basis()
         if ledger is not None or signal != self._signal:
             ledger = ledger or self.ledger
-            self.matrix, self.ledger = signal.matrix(self.backend, ledger), ledger
+            self.matrix, self._ledger = signal.matrix(self.backend, ledger), ledger
         self.settings, self.meaning, self._signal = settings, meaning, signal
+        if basis != self.table_basis():
+            self._tables = {}
 
     def _configure(self, write: Write) -> None:
         """An item table takes long to learn, so it stays if it would come out the same."""
-        basis, table = self._table_basis(), self._item_table
         self._restate(write)
         self._expire()
-        if self._changes or basis != self._table_basis():
+        if self._changes:
             self.refit()
         else:
             self._fit_anew()
-            self._item_table = table
 
     def _edit(self, write: Write) -> Touched:
         if write.interactions is None:
@@ -195,12 +234,15 @@ class Model:
         ledger = self.ledger
         parts = [ledger.numbered(w.interactions, w.time) for w in run if w.interactions]
         self.matrix.make_room()
-        return self._commit(ledger.writing(joined(parts), adding=run[0].kind == "record"))
+        change = ledger.writing(joined(parts), adding=run[0].kind == "record")
+        return self._commit(change, [part.column("times") for part in parts])
 
-    def _commit(self, change: Change) -> Touched:
+    def _commit(self, change: Change, times: Sequence[Times] = ()) -> Touched:
         """The matrix first: if the device runs out of memory, neither has changed."""
         touched = self.matrix.set(self._signal.changed(change, self.ledger.events))
         self.ledger.commit(change)
+        if not self._refit_due():
+            self.trends.note(Edit(times, change.before, change.after))
         return touched
 
     def _expire(self) -> None:
@@ -210,16 +252,18 @@ class Model:
                 self._changes += len(change.pairs)
                 self._commit(change)
 
-    def _table_basis(self) -> dict[str, Any]:
+    def table_basis(self) -> dict[str, Any]:
         """What an item table depends on, besides the interactions."""
         chosen = self.settings.chosen()
         return {key: chosen.get(key) for key in _TABLE_SETTINGS} | {"meaning": [*self.meaning[:2]]}
 
     def _fit_anew(self) -> None:
-        self.fit = Fit(self.matrix, self.settings, self.meaning)
+        ledger = self._ledger
+        records, events = (ledger.records(), ledger.events) if ledger else (None, Numbering())
+        self.fit = Fit(self.matrix, self.settings, self.meaning, records, events, self.choice)
+        self.trends = Trends(self.fit)
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self.matrix.shape()
-        self._item_table = None
         self._changes = 0
 
     def _note(self, touched: Touched) -> None:

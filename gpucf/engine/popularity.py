@@ -6,30 +6,32 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gpucf.engine.audience import Audience
 from gpucf.engine.lists import Lists, among_live, at_most
 from gpucf.engine.model import Model
-from gpucf.kernels.backend import Backend
-from gpucf.kernels.operands import Product, Selection, Sparse
+from gpucf.engine.scores import Scores, Term
+from gpucf.kernels.operands import Product, Selection, Sparse, TopK
+from gpucf.kernels.ranking import best_columns, empty_top_k
 
 _BYTES_PER_CANDIDATE = 32  # of one row
 _LARGEST_TILE = 1 << 21  # candidates; larger tiles only leave the cache
+_MAGNIFIED = 2.0**50
 _VETO = -1e9  # one like outweighs any number of dislikes
 
 
-def top_up(
-    model: Model, lists: Lists, scores: Product, likings: Sparse, selection: Selection
-) -> None:
-    """Append to each short row the most popular items that it may hold, with score 0.
-
-    `likings` are those of the rows' own users.
-    """
+def top_up(audience: Audience, lists: Lists, scores: Scores, selection: Selection) -> None:
+    """Append to each short row the most popular items that it may hold, with score 0."""
+    model = audience.model
     short = (lists.personal < selection.k).nonzero().flatten()
     if len(short) and selection.excluded is not None:  # on a small catalogue, often none is left
         unseen = model.matrix.live("item").sum() - selection.excluded.take(short).counts()
         short = short[lists.personal[short] < unseen]
     count = selection.k + 32  # enough for most rows; the others get more in a further round
     while len(short):
-        popular = _most_popular(model, count, selection)
+        popular = most_popular(
+            model, model.method.fillers(model), count, selection.allowed
+        ).columns[0]
+        popular = popular[popular >= 0].long()
         if not len(popular):
             return
         ranks = popular.new_full((len(selection.tie_order) + 1,), len(popular))
@@ -39,33 +41,28 @@ def top_up(
             free = _unused(lists.columns[rows], rows, ranks, len(popular), selection.excluded)
             has_room = free.any(1)
             rows, free = rows[has_room], free[has_room]
-            if len(rows) and not (likings.binary and model.vectors.rows("user", "liking").binary):
+            if len(rows) and not (audience.likings.binary and model.matrix.likings("user").binary):
                 among = Selection(
                     len(popular), selection.tie_order, allowed=ranks[:-1] < len(popular)
                 )
-                free.scatter_(1, ranks[_only_disliked(model, scores, likings, rows, among)], False)
+                for term in scores.terms:
+                    free.scatter_(1, ranks[_only_disliked(audience, term, rows, among)], False)
             lists.columns[rows] = _appended(lists.columns[rows], popular, free)
         if len(popular) < count:
             return
         short, count = short[lists.columns[short, -1] < 0], 4 * count
 
 
-def _highest(
-    backend: Backend, totals: Tensor, count: int, order: Tensor, allowed: Tensor
-) -> Tensor:
-    """The positions of the `count` highest totals, of any sign. Equal ones go by `order`."""
-    first = totals.new_zeros(1, dtype=torch.int64)
-    columns = torch.arange(len(totals), dtype=torch.int32, device=totals.device)
-    minus_one = Sparse(first, first + 1, first.int(), first.float() - 1, 1)
-    row = Sparse(first, first + len(totals), columns, totals.float(), len(totals))
-    wanted = Selection(at_most(count, len(totals)), order, least=True, allowed=allowed)
-    found = backend.top_k(Product(minus_one, row), first, wanted).columns[0]
-    return found[found >= 0].long()
-
-
-def _most_popular(model: Model, count: int, selection: Selection) -> Tensor:
-    allowed = among_live(model, "item", selection.allowed) & ~model.vectors.shunned()
-    return _highest(model.backend, model.vectors.popularity(), count, selection.tie_order, allowed)
+def most_popular(model: Model, popularity: Tensor, n: int, allowed: Tensor | None) -> Lists:
+    """One list of the highest, of any sign, without what nobody liked. Equal ones go by id."""
+    ids = model.matrix.ids["item"]
+    if not ids.capacity:
+        return Lists.of(empty_top_k(1, 1, popularity.device))
+    barred = ~among_live(model, "item", allowed) | model.vectors.shunned()
+    order = Selection(at_most(n, ids.capacity), ids.tie_order(), least=True)
+    # Scaled up, since `least` takes the tiniest scores for 0.
+    columns, _ = best_columns((popularity * -_MAGNIFIED).float()[None], barred[None], order)
+    return Lists.of(TopK(columns, popularity.float()[columns] * (columns >= 0)))
 
 
 def _unused(listed: Tensor, rows: Tensor, ranks: Tensor, count: int, seen: Sparse | None) -> Tensor:
@@ -82,23 +79,22 @@ def _unused(listed: Tensor, rows: Tensor, ranks: Tensor, count: int, seen: Spars
     return free
 
 
-def _only_disliked(
-    model: Model, scores: Product, own: Sparse, rows: Tensor, among: Selection
-) -> Tensor:
+def _only_disliked(audience: Audience, term: Term, rows: Tensor, among: Selection) -> Tensor:
     """Per row, the items that have a dislike behind their score and no like, then -1s."""
 
     def votes(likings: Tensor) -> Tensor:
         return (likings < 0) + _VETO * (likings > 0)
 
-    left, every_row = scores.left.take(rows), torch.arange(len(rows), device=rows.device)
+    model, every_row = audience.model, torch.arange(len(rows), device=rows.device)
+    left = (term.left if term.inner == "user" else audience.likings).take(rows)
     used = torch.zeros(left.width, dtype=torch.bool, device=rows.device)
     used[left.columns[left.locate()[1]]] = True
-    if model.settings.recommend.method == "user":
+    if term.inner == "user":
         right = _recoded(model.vectors.rows("user", "liking"), used, votes)
         left = replace(left, binary=True)
     else:
-        right = _recoded(scores.right, used, lambda weights: weights > 0)
-        left = _recoded(own.take(rows), every_row >= 0, votes)
+        right = _recoded(term.right, used, lambda weights: weights > 0)
+        left = _recoded(left, every_row >= 0, votes)
     return model.backend.top_k(Product(left, right), every_row, among).columns
 
 

@@ -14,6 +14,7 @@ from gpucf.data import times
 from gpucf.data.interactions import Interactions
 from gpucf.data.rows import as_rating
 from gpucf.engine.answers import answer, answer_all
+from gpucf.engine.choosing.choice import prepare_refit
 from gpucf.engine.model import Model
 from gpucf.engine.saving import load_model, save_model
 from gpucf.engine.signal import Signal
@@ -22,6 +23,7 @@ from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
 from gpucf.queries import CachedKind, Query
 from gpucf.results import (
+    Choice,
     Explanation,
     Item,
     Pair,
@@ -35,7 +37,6 @@ from gpucf.settings import Feedback, Scale, Settings, SettingsSource, merge
 from gpucf.validation import Id, as_ids
 from gpucf.vocabulary import Queries, Writes
 from gpucf.vocabulary.writes import loading
-from gpucf.writes import Write
 
 
 class Recommender(
@@ -120,6 +121,11 @@ class Recommender(
         """As set, or as inferred from the ratings."""
         return self._model.fit.scale
 
+    @property
+    def choice(self) -> Choice | None:
+        """What `auto` chose at the last recompute."""
+        return self._model.choice
+
     def ratings(self) -> Interactions:
         """A copy of each pair's current value. Iterating gives (user, item, rating) rows."""
         with self._lock:
@@ -144,9 +150,9 @@ class Recommender(
         return self._all("recommend", n)
 
     def recompute(self) -> None:
-        """Fit the statistics that may lag, such as biases and item tables, to the ratings now."""
+        """Choose the blend again, and fit all that may lag, such as biases and item tables."""
         with self._lock:
-            self._model.apply([Write("refit", time=times.now())])
+            self._model.apply([prepare_refit(self._model, times.now(), choose_anew=True)])
 
     def _all(self, kind: CachedKind, n: int) -> RankingTable:
         with self._lock:

@@ -12,6 +12,7 @@ import numpy as np
 from gpucf.admission import State
 from gpucf.data import format_1, times
 from gpucf.data.meaning import Meaning
+from gpucf.engine.choosing.choice import prepare_refit
 from gpucf.engine.model import Model
 from gpucf.errors import InvalidInput
 from gpucf.files.output import opened
@@ -29,7 +30,7 @@ class Saved(NamedTuple):
 
 
 def save_model(model: Model, state: State, path: str | Path) -> None:
-    refit = model.prepare_refit(times.now())
+    refit = prepare_refit(model, times.now(), choose_anew=False)
     model.apply([refit])
     writes = (
         model.snapshot(refit),

@@ -1,9 +1,7 @@
 """From interactions to the matrix: each pair's value, and how much it says that the user likes."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,7 @@ from gpucf.engine.matrix import Cells, Matrix
 from gpucf.engine.rows import BLANK
 from gpucf.kernels.backend import Backend
 from gpucf.limits import MAX_RATING
-from gpucf.settings import Settings
+from gpucf.settings import Settings, plain_name
 
 # An opinion against an item outweighs views of it. An undoing only takes one use away.
 _AGAINST = (
@@ -36,12 +34,12 @@ _USUAL_WORTHS = dict.fromkeys(_AGAINST.split(), -3.0) | dict.fromkeys(_UNDOING.s
 class Signal:
     """All that the matrix depends on besides the interactions."""
 
-    worths: Mapping[str, float]  # as set, by `_plain` names
+    worths: Mapping[str, float]  # as set, by plain names
     has_likings: bool  # the likings of ratings are only a view of their values
 
     @classmethod
     def of(cls, settings: Settings, meaning: Meaning) -> "Signal":
-        worths = {_plain(name): worth for name, worth in settings.events.items()}
+        worths = {plain_name(name): worth for name, worth in settings.events.items()}
         return cls(worths, meaning.under(settings).feedback != "explicit")
 
     def matrix(self, backend: Backend, ledger: Ledger, records: Records | None = None) -> Matrix:
@@ -83,7 +81,7 @@ class Signal:
 
     def _worths(self, events: Sequence[str]) -> NDArray[np.float64]:
         """By event code. The last is for NO_EVENT."""
-        plain = map(_plain, events)
+        plain = map(plain_name, events)
         return np.array([*(self.worths.get(n, _USUAL_WORTHS.get(n, 1.0)) for n in plain), 1.0])
 
 
@@ -106,9 +104,3 @@ def _of_events(records: Records, worths: NDArray[np.float64]) -> tuple[Pairs, Va
     likings = np.where((totals < 0) | (-worst > best), worst, best * (totals > 0))
     values = totals.clip(-MAX_RATING, MAX_RATING).astype(np.float32)
     return pairs[by_pair], values, likings.astype(np.float32)
-
-
-@lru_cache(maxsize=4096)
-def _plain(name: str) -> str:
-    """`VIEW` is `view`, and `Add to cart` is `add_to_cart`."""
-    return re.sub(r"[\s_-]", "", name.casefold())

@@ -1,7 +1,7 @@
 """How good the answers are on held-out ratings, and the settings that make them better."""
 
+from gpucf.evaluation.budget import Trial
 from gpucf.evaluation.report import Evaluation, Figures, evaluate
-from gpucf.evaluation.search import Trial
 from gpucf.evaluation.tuning import Tuning, tune
 
 __all__ = ["Evaluation", "Figures", "Trial", "Tuning", "evaluate", "tune"]

@@ -1,7 +1,11 @@
-"""`evaluate`: the figures of a model beside those of two baselines."""
+"""`evaluate`: the figures of a model beside those of simple baselines."""
 
+import math
 import time
-from dataclasses import asdict, dataclass, replace
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,17 +13,24 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
+from gpucf.data.interactions import Interactions
+from gpucf.data.numbering import UNKNOWN
+from gpucf.engine.again import recommend_again
+from gpucf.engine.choosing.choice import choose
+from gpucf.engine.choosing.holdout import Holdout, Marks, Values
+from gpucf.engine.choosing.splits import Protocol, SplitKind
 from gpucf.engine.lists import at_most, tiles
-from gpucf.engine.model import Model
 from gpucf.engine.recommendation import recommend
-from gpucf.evaluation.holdout import Holdout, Marks
-from gpucf.evaluation.splits import Protocol, SplitKind, parted, whole_of
+from gpucf.evaluation import baselines
+from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
 from gpucf.kernels.choose import choose_backend
-from gpucf.kernels.operands import Product, Selection, Sparse
+from gpucf.kernels.transfer import to_host
+from gpucf.results import Choice
 from gpucf.settings import Feedback, Settings, SettingsSource, merge
 
 _MARKING_COPIES = 8  # of a list, in the memory that judging it takes
+_STANDARD_ERRORS = 1.96  # to either side, for an interval of 95%
 
 
 class _Request(Protocol):
@@ -36,34 +47,65 @@ class Figures:
     recall: float | None = None
     coverage: float | None = None
     seconds: float = 0.0
+    ndcg_margin: float | None = None  # half of its 95% interval
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`popularity` lists the most-rated items. `average` predicts each item's mean rating."""
-
     model: Figures
-    popularity: Figures
-    average: Figures | None
+    popularity: Figures  # lists of the most-rated items
+    lately: Figures | None  # lists of what was most used lately, where there are times
+    average: Figures | None  # each item's mean rating, as a prediction
+    again: Figures | None  # `recommend_again`, where repeats count
+    newcomers: Figures | None  # the model's list for users who are not in training
+    verdict: str  # on the model's lists against the best baseline's
+    choice: Choice | None
     n: int
     split: str
     feedback: Feedback
-    relevant: float | None  # the lowest rating that counts as a hit; None if all do
-    train_ratings: int
+    relevant: float | None  # the lowest rating that counts as a hit; None if all likes do
+    train_ratings: int  # at the first cut
     test_ratings: int
-    users: int  # whose lists were judged
+    users: int  # lists that were judged
+    new_users: int
     settings: Settings
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "settings": self.settings.chosen()}
+        choice = self.choice and self.choice._asdict()
+        return {**asdict(self), "choice": choice, "settings": self.settings.chosen()}
+
+
+@dataclass
+class _Tally:
+    """One contender's marks and errors over all rounds."""
+
+    marks: list[Marks] = field(default_factory=list)
+    errors: list[Values] = field(default_factory=list)
+    listed: set[str] = field(default_factory=set)
+    seconds: float = 0.0
+
+    def ndcg(self) -> Values:
+        return np.concatenate([np.empty(0), *(marks.ndcg for marks in self.marks)])
+
+    def figures(self, items: int) -> Figures:
+        found: dict[str, Any] = {"seconds": self.seconds}
+        if len(ndcg := self.ndcg()):
+            recall = np.concatenate([marks.recall for marks in self.marks])
+            found |= {"ndcg": float(ndcg.mean()), "ndcg_margin": _margin(ndcg)}
+            found |= {"recall": float(recall.mean()), "coverage": len(self.listed) / items}
+        if self.errors and len(errors := np.concatenate(self.errors)):
+            found |= {"rmse": math.sqrt(np.mean(errors**2)), "mae": float(np.abs(errors).mean())}
+        return Figures(**found)
 
 
 def evaluate(
     ratings: Any,
     test: Any = None,
     *,
-    split: SplitKind = "random",
+    split: SplitKind = "auto",
     test_share: float = 0.2,
+    cuts: int = 20,
+    repeats: bool = False,
     seed: int = 0,
     n: int = 10,
     relevant: float | None = None,
@@ -80,75 +122,125 @@ def evaluate(
     `sample` limits the number of lists, and of predictions, that are judged. Ratings, settings
     and the other options are as for `Recommender`. docs/quality.md gives the protocol.
     """
-    request = _Request.of(
-        split=split, test_share=test_share, seed=seed, n=n, relevant=relevant, sample=sample
-    )
+    protocol = {"split": split, "test_share": test_share, "cuts": cuts, "repeats": repeats}
+    request = _Request.of(**protocol, seed=seed, n=n, relevant=relevant, sample=sample)
     chosen = merge(Settings(), settings, changes)
     kernels = choose_backend(device, backend, memory_bytes)
     whole = whole_of(ratings, read, chosen)
-    train, held = parted(whole, request) if test is None else (whole, whole_of(test, read, chosen))
-    holdout = Holdout(kernels, train, held, chosen, request)
+    request = request.settled(whole)
+    parts = rounds_of(whole, request) if test is None else [(whole, whole_of(test, read, chosen))]
+    rounds = request.cuts if test is None and request.split == "rolling" else 1
     kernels.warm_up()
 
-    model = holdout.model(chosen)
-    figures, average = _of_lists(holdout, model, request, personal=True), None
-    if holdout.feedback == "explicit":
-        figures = _with_errors(figures, holdout, model, request)
-        means = holdout.model(chosen.updated({"predict.method": "average"}))
-        average = _with_errors(Figures(), holdout, means, request)
-    return Evaluation(
-        model=figures,
-        popularity=_of_lists(holdout, model, request, personal=False),
-        average=average,
-        n=request.n,
-        split=request.split if test is None else "given",
-        feedback=holdout.feedback,
-        relevant=holdout.relevant,
-        train_ratings=len(holdout.matrix),
-        test_ratings=len(holdout.rows),
-        users=len(holdout.users[: request.sample]),
-        settings=chosen,
-    )
+    judging = _Judging(request, request.sample and -(-request.sample // rounds))
+    for train, held in parts:
+        judging.judge(Holdout(kernels, train, held, chosen, request), train)
+    return judging.outcome(request.split if test is None else "given")
 
 
-def _of_lists(holdout: Holdout, model: Model, request: _Request, personal: bool) -> Figures:
-    items = model.matrix.ids["item"].capacity
-    width, users = at_most(request.n, items), holdout.users[: request.sample]
-    listed = torch.zeros(items + 1, dtype=torch.bool, device=users.device)  # the last is for -1
-    marks: list[Marks] = []
-    seconds = 0.0
-    for tile in tiles(model, users, width * _MARKING_COPIES):
-        started = time.perf_counter()
-        if personal:
-            lists = recommend(model, tile, width, None).columns
-        else:
-            lists = _most_rated(model, tile, width)
-        seconds += time.perf_counter() - started
-        listed[lists] = True
-        marks.append(holdout.marks(tile, lists, request.n))
-    ndcg, recall = (float(np.concatenate(part).mean()) for part in zip(*marks, strict=True))
-    coverage = int(listed[:-1].sum()) / items
-    return Figures(ndcg=ndcg, recall=recall, coverage=coverage, seconds=seconds)
+class _Judging:
+    def __init__(self, request: _Request, most_per_round: int | None) -> None:
+        self._request, self._most = request, most_per_round
+        self._tallies: defaultdict[str, _Tally] = defaultdict(_Tally)
+        self._choice: Choice | None = None
+        self._train_ratings = self._test_ratings = 0
+        self._latest: Holdout
+
+    def judge(self, holdout: Holdout, train: Interactions) -> None:
+        model, repeats = holdout.model, self._request.repeats
+        if not self._train_ratings:  # chosen once, from what precedes every test
+            self._train_ratings = len(model.matrix)
+            if model.method.automatic_ladders(model.fit):
+                started, self._choice = time.perf_counter(), choose(model)
+                self._tallies["model"].seconds += time.perf_counter() - started
+        self._latest, self._test_ratings = holdout, self._test_ratings + len(holdout.rows)
+        model = model.under(model.settings, self._choice)
+        for table in model.method.tables(model.fit):
+            self._timed("model", partial(model.table, table))
+
+        self._lists("model", lambda users, n: recommend(model, users, n, None, repeats).columns)
+        for name, counts in baselines.counts(model, train).items():
+            self._lists(name, partial(baselines.most_used, model, counts, repeats))
+        if repeats:
+            self._lists("again", lambda users, n: recommend_again(model, users, n, None).columns)
+        if len(new := holdout.new.users[: self._most]) and len(model.matrix):
+            nobody = holdout.positions(np.array([UNKNOWN]))
+            columns = self._timed(
+                "new", lambda: recommend(model, nobody, self._request.n, None)
+            ).columns
+            self._tallies["new"].marks.append(holdout.new.marks(new, columns, self._request.n))
+            self._note_listed("new", columns)
+        if model.fit.feedback == "explicit":
+            means = model.under(model.settings.updated({"predict.method": "average"}))
+            for name, predictor in (("model", model), ("average", means)):
+                errors = self._timed(
+                    name, partial(holdout.errors, predictor, holdout.rows[: self._most])
+                )
+                self._tallies[name].errors.append(errors)
+
+    def outcome(self, split: str) -> Evaluation:
+        tallies, latest = self._tallies, self._latest
+        if not len(tallies["model"].ndcg()):
+            raise nothing_to_judge(latest)
+        items = latest.model.matrix.ids["item"].capacity
+
+        def figures(name: str | None) -> Figures | None:
+            return tallies[name].figures(items) if name and name in tallies else None
+
+        windows = [name for name in tallies if name.startswith(baselines.LATELY)]
+        lately = max(windows, key=lambda name: tallies[name].ndcg().mean(), default=None)
+        rivals = {"the most-rated items": baselines.MOST_RATED, "what was most used lately": lately}
+        marks = {words: tallies[name].ndcg() for words, name in rivals.items() if name}
+        return Evaluation(
+            model=tallies["model"].figures(items),
+            popularity=tallies[baselines.MOST_RATED].figures(items),
+            lately=figures(lately),
+            average=figures("average"),
+            again=figures("again"),
+            newcomers=figures("new"),
+            verdict=_verdict(tallies["model"].ndcg(), marks),
+            choice=self._choice,
+            n=self._request.n,
+            split=split,
+            feedback=latest.model.fit.feedback,
+            relevant=latest.relevant,
+            train_ratings=self._train_ratings,
+            test_ratings=self._test_ratings,
+            users=len(tallies["model"].ndcg()),
+            new_users=len(tallies["new"].ndcg()),
+            settings=latest.model.settings,
+        )
+
+    def _lists(self, name: str, rank: Callable[[Tensor, int], Tensor]) -> None:
+        holdout, n = self._latest, self._request.n
+        width = at_most(n, holdout.model.matrix.ids["item"].capacity)
+        users = holdout.positions(holdout.known.users[: self._most])
+        for tile in tiles(holdout.model, users, width * _MARKING_COPIES) if len(users) else ():
+            columns = self._timed(name, partial(rank, tile, width))
+            self._tallies[name].marks.append(holdout.known.marks(to_host(tile), columns, n))
+            self._note_listed(name, columns)
+
+    def _note_listed(self, name: str, columns: Tensor) -> None:
+        listed = columns[columns >= 0].unique()
+        self._tallies[name].listed.update(self._latest.model.matrix.ids["item"].at(listed))
+
+    def _timed(self, name: str, work: Callable[[], Any]) -> Any:
+        started, result = time.perf_counter(), work()
+        self._tallies[name].seconds += time.perf_counter() - started
+        return result
 
 
-def _with_errors(figures: Figures, holdout: Holdout, model: Model, request: _Request) -> Figures:
-    started = time.perf_counter()
-    errors = holdout.errors(model, holdout.rows[: request.sample])
-    return replace(
-        figures,
-        rmse=float(np.sqrt(np.mean(errors**2))),
-        mae=float(np.abs(errors).mean()),
-        seconds=figures.seconds + time.perf_counter() - started,
-    )
+def _verdict(ours: Values, rivals: dict[str, Values]) -> str:
+    rival, theirs = max(rivals.items(), key=lambda named: named[1].mean())
+    lead, margin = float((ours - theirs).mean()), _margin(ours - theirs)
+    size = f"by {abs(lead):.4f} ± {margin:.4f}" if margin is not None else f"by {abs(lead):.4f}"
+    noise = "" if margin is not None and abs(lead) > margin else ", which is within noise"
+    if lead < 0:
+        return f"A baseline wins: listing {rival} beats gpucf {size}{noise}."
+    return f"gpucf beats listing {rival} {size}{noise}."
 
 
-def _most_rated(model: Model, users: Tensor, n: int) -> Tensor:
-    """A column of ones times one row of counts, without what each user has rated."""
-    counts, seen = model.matrix.rows("item").counts(), model.matrix.rows("user").take(users)
-    zeros, first = torch.zeros_like(users), users.new_zeros(1)
-    items = torch.arange(len(counts), dtype=torch.int32, device=users.device)
-    ones = Sparse(zeros, zeros + 1, first.int(), first.float() + 1, 1)
-    product = Product(ones, Sparse(first, first + len(items), items, counts.float(), len(items)))
-    selection = Selection(n, model.matrix.ids["item"].tie_order(), excluded=seen)
-    rows = torch.arange(len(users), device=users.device)
-    return model.backend.top_k(product, rows, selection).columns
+def _margin(marks: Values) -> float | None:
+    if len(marks) < 2:
+        return None
+    return _STANDARD_ERRORS * float(marks.std(ddof=1)) / math.sqrt(len(marks))

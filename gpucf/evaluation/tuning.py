@@ -2,45 +2,34 @@
 
 import json
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Annotated, Any
 
 import torch
 from pydantic import Field
 
-from gpucf.errors import InvalidInput
-from gpucf.evaluation.holdout import Holdout
-from gpucf.evaluation.search import Log, Search, Trial
-from gpucf.evaluation.splits import Protocol, SplitKind, parted, whole_of
-from gpucf.evaluation.trials import LARGEST_K, Trials
+from gpucf.engine.choosing.holdout import Holdout
+from gpucf.engine.choosing.search import Attempt, Search, Tried
+from gpucf.engine.choosing.splits import Protocol, SplitKind, rounds
+from gpucf.engine.choosing.trials import Keys, Trials
+from gpucf.evaluation.budget import Budget, Trial, score
+from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
 from gpucf.files.output import opened
 from gpucf.kernels.choose import choose_backend
-from gpucf.settings import Settings, SettingsSource, merge
+from gpucf.settings import METHOD_DEFAULTS, RecommendSettings, Settings, SettingsSource, merge
 
-# The values to try per key. Each ladder holds the key's defaults.
-_WEIGHTINGS = ("none", "idf", "bm25")
-_K = (20, 50, 100, 200, 300, LARGEST_K)
-_SHRINK_FACTORS = (0, 0.3, 1, 3, 10)  # of the default, which depends on the scale
-_NEIGHBOURHOOD: dict[str, Sequence[Any]] = {
-    "power": (0.5, 1, 1.5, 2, 3, 4, 6),
-    "k": _K,
-    "norm_power": (0.3, 0.45, 0.6, 0.75, 0.9, 1),
-    "weighting": _WEIGHTINGS,
-}
-_EASE: dict[str, Sequence[Any]] = {
-    "regularisation": (5, 10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400),
-    "weighting": ("none", "idf"),
-    "k": _K,
-}
 _PREDICT: dict[str, Sequence[Any]] = {
     "bias_regularisation": (0.5, 1, 2, 5, 10, 25),
     "damping": (0.05, 0.1, 0.25, 0.5, 1, 2),
     "k": (10, 20, 30, 50, 100),
-    "weighting": _WEIGHTINGS,
+    "weighting": ("none", "idf", "bm25"),
 }
+_SEARCHED = RecommendSettings.model_fields.keys() - {"centre", "weight", "neutral"}
 _MOST_FOLDS = 5
+_CUTS = 10
+_MOST_ROWS_IN_ALL_CUTS = 10_000_000
 # Shares of the budget: for one trial, and by when each climb must end.
 _TRIAL_SHARE, _PREDICT_SHARE, _CLIMB_SHARE = 0.025, 0.15, 0.55
 
@@ -59,6 +48,7 @@ class Tuning:
     trials: list[Trial]
     untried: list[str]  # methods that the budget had no room for
     seconds: float
+    passed_over: dict[str, str]  # per group, why the trial that led was not taken
 
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "settings": self.settings.chosen()}
@@ -66,7 +56,8 @@ class Tuning:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the settings as `Recommender(settings=path)` and `configure(path)` take them."""
         chosen = self.settings.chosen()
-        chosen["recommend"].setdefault("shrink", None)  # its default is no fixed number
+        for key in sorted(_SEARCHED):  # a null overrides any earlier value
+            chosen["recommend"].setdefault(key, None)
         with opened(os.fspath(path)) as file:
             file.write(json.dumps(chosen, indent=2).encode() + b"\n")
 
@@ -76,7 +67,7 @@ def tune(
     *,
     budget_s: float = 60.0,
     progress: Callable[[Trial], None] | None = None,
-    split: SplitKind = "random",
+    split: SplitKind = "auto",
     test_share: float = 0.2,
     seed: int = 0,
     n: int = 10,
@@ -99,61 +90,73 @@ def tune(
     start = merge(Settings(), settings, changes)
     kernels = choose_backend(device, backend, memory_bytes)
     whole = whole_of(ratings, read, start)
+    request = request.settled(whole)
     kernels.warm_up()
-    log, budget_s = Log(progress), request.budget_s
-    usable, _ = parted(whole, request)
+    budget, budget_s = Budget(progress), request.budget_s
+    usable, _ = next(rounds_of(whole, request.model_copy(update={"cuts": 1})))
+    cuts = max(min(_MOST_ROWS_IN_ALL_CUTS // len(usable), _CUTS), 1)
+    inner = request.model_copy(update={"seed": request.seed + 1, "cuts": cuts})
+    if inner.split == "rolling":  # each cut looks as far ahead as one of `evaluate`'s
+        inner = inner.model_copy(update={"test_share": request.test_share * cuts / (2 * _CUTS)})
 
-    def holdout(fold: int) -> Holdout:
-        train, held = parted(usable, request.model_copy(update={"seed": request.seed + 1}), fold)
-        return Holdout(kernels, train, held, start, request)
-
-    first = holdout(0)
-    trials, split_s = Trials(first, start, request.n), log.elapsed_s()
-    groups = ("recommend", "predict") if first.feedback == "explicit" else ("recommend",)
-    searches = {group: Search(trials, group, log, budget_s * _TRIAL_SHARE) for group in groups}
+    holdouts = [Holdout(kernels, *parts, start, inner) for parts in rounds_of(usable, inner)]
+    if not (first := [holdout for holdout in holdouts if len(holdout.known.users)]):
+        raise nothing_to_judge(holdouts[-1])
+    split_s, searches = budget.elapsed_s(), {}
+    for group in ("recommend", "predict")[: 1 + (first[-1].model.fit.feedback == "explicit")]:
+        searches[group] = budget.begin(Trials(first, start, group, n, 0), budget_s * _TRIAL_SHARE)
     if predict := searches.get("predict"):
-        predict.climb(predict.finalists[0], _PREDICT, budget_s * _PREDICT_SHARE)
+        predict.climb(predict.finalists[0], _PREDICT, budget.until(budget_s * _PREDICT_SHARE))
     climb_s = budget_s * (_CLIMB_SHARE if request.folds > 1 else 1)
-    untried = _search_methods(searches["recommend"], trials, budget_s, climb_s)
+    untried = _search_methods(searches["recommend"], budget.until(budget_s), budget.until(climb_s))
 
     undecided = [search for search in searches.values() if len(search.finalists) > 1]
     for fold in range(1, min(request.folds, _MOST_FOLDS)):
-        if not undecided or not log.has_room(split_s, budget_s):
+        if not undecided or not budget.has_room(split_s, budget_s):
             break
-        try:
-            trials = trials.on(holdout(fold))
-        except InvalidInput:  # a fold of very few ratings may have nothing to judge by
-            continue
-        undecided = [search for search in undecided if search.retry(trials, fold, budget_s)]
+        further = [Holdout(kernels, *parts, start, inner) for parts in rounds(usable, inner, fold)]
+        if further and len(
+            further[0].known.users
+        ):  # a fold of few ratings may have no one to judge
+            undecided = [
+                search
+                for search in undecided
+                if search.confirm(search.trials.on(further), budget.until(budget_s, fold))
+            ]
 
-    tuned = start.updated({group: search.best().keys for group, search in searches.items()})
+    tuned = start.updated({group: _spelled_out(search) for group, search in searches.items()})
+    reasons = {group: search.passed_over() for group, search in searches.items()}
     return Tuning(
-        settings=_spelled_out(tuned, groups),
-        before={group: s.score(s.finalists[0].marks) for group, s in searches.items()},
-        after={group: s.score(s.best().marks) for group, s in searches.items()},
-        trials=log.trials,
+        settings=tuned,
+        before={group: score(group, s.finalists[0].marks) for group, s in searches.items()},
+        after={group: score(group, s.best().marks) for group, s in searches.items()},
+        trials=budget.trials,
         untried=untried,
-        seconds=log.elapsed_s(),
+        seconds=budget.elapsed_s(),
+        passed_over={g: f"{json.dumps(r[0])} led, but {r[1]}" for g, r in reasons.items() if r},
     )
 
 
-def _search_methods(search: Search, trials: Trials, try_s: float, climb_s: float) -> list[str]:
+def _search_methods(search: Search, trying: Attempt, climbing: Attempt) -> list[str]:
     """Try each method, then climb from each, the best first. Returns those left untried."""
-    methods = ["user", "ease", "item"]
-    if "method" in search.given:
-        methods = [trials.settings("recommend", {}).recommend.method]
-    firsts = {method: search.attempt({"method": method}, try_s) for method in methods}
-    for first in sorted(filter(None, firsts.values()), key=lambda found: -found.marks.mean()):
-        shrink = trials.shrink(first.keys)
-        shrinks = [None if f == 1 else float(f"{shrink * f:.3g}") for f in _SHRINK_FACTORS]
-        is_ease = first.keys["method"] == "ease"
-        search.climb(first, _EASE if is_ease else {**_NEIGHBOURHOOD, "shrink": shrinks}, climb_s)
+    trials, methods = search.trials, list(METHOD_DEFAULTS)
+    if "method" in trials.given:
+        methods = [trials.settings({}).recommend.method]
+    firsts = {method: search.tried({"method": method}, trying) for method in methods}
+
+    def promise(found: Tried) -> tuple[bool, float]:
+        """A method that chooses for itself is not judged by the values that it starts from."""
+        model = trials.model(found.keys)
+        return bool(model.method.automatic_ladders(model.fit)), found.marks.mean()
+
+    for first in sorted(filter(None, firsts.values()), key=promise, reverse=True):
+        model = trials.model(first.keys)
+        search.climb(first, model.method.ladders(model.fit), climbing)
     return [method for method, found in firsts.items() if not found]
 
 
-def _spelled_out(tuned: Settings, groups: Iterable[str]) -> Settings:
-    """Set every key that was searched, so that the result overrides any earlier one."""
-    searched = {"predict": set(_PREDICT), "recommend": {"method", *_EASE}}
-    if tuned.recommend.method != "ease":
-        searched["recommend"] = {"method", *_NEIGHBOURHOOD}
-    return tuned.updated({g: getattr(tuned, g).model_dump(include=searched[g]) for g in groups})
+def _spelled_out(search: Search) -> Keys:
+    """With the keys that make the result override any earlier one."""
+    best = search.best().keys
+    named = set(_PREDICT) if search.trials.group == "predict" else {"method"}
+    return {key: search.trials.values(best)[key] for key in sorted(named)} | best

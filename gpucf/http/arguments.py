@@ -92,11 +92,19 @@ class _Least(_Arguments):
 
 class _History(_Arguments):
     history: list[SkipValidation[Id | tuple[Id, Value]]] | dict[str, SkipValidation[Value]] = Field(
-        description="Items, [item, rating] pairs, or an object of ratings by item"
+        description="Items, [item, rating] pairs, or an object of ratings by item; latest last"
     )
 
 
 class Recommend(_Recommended, User):
+    pass
+
+
+class RecommendAgain(_Tagged, User):
+    pass
+
+
+class Trending(_Tagged):
     pass
 
 

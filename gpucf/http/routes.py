@@ -27,6 +27,8 @@ _QUERIES: dict[str, tuple[type[BaseModel], Any, str]] = {
     "recommend": (takes.Recommend, _RANKING, "What a user should see next"),
     "similar_items": (takes.SimilarItems, _RANKING, "Items like an item"),
     "similar_users": (takes.SimilarUsers, _RANKING, "Users like a user"),
+    "trending": (takes.Trending, _RANKING, "What is used most lately"),
+    "recommend_again": (takes.RecommendAgain, _RANKING, "A user's own items, to be wanted again"),
     "predict": (takes.UserAndItem, gives.Prediction, "How a user would rate an item"),
     "explain": (takes.Explain, gives.Explanation, "The terms behind a score or a prediction"),
     "user_ratings": (takes.UserRatings, _RANKING, "A user's ratings, highest first"),

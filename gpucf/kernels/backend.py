@@ -9,7 +9,7 @@ from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, To
 
 
 class Backend(Protocol):
-    """Takes and returns tensors on `device`, changes none of its arguments, and tiles its work.
+    """Takes and returns tensors on `device`, changes no argument but `into`, and tiles its work.
 
     Any dimension may be 0. Scores are within 1e-5 of float64 (relative, where they exceed 1).
     """
@@ -48,6 +48,12 @@ class Backend(Protocol):
 
     def transposed(self, matrix: Sparse) -> Sparse:
         """The stored values, transposed and without gaps. How they read is not carried over."""
+
+    def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
+        """Write each row, as it reads, into the entries of `into` from the start of its row there.
+
+        Columns move up by `shift`, and values are multiplied by their row's float64 scale.
+        """
 
     def warm_up(self) -> None:
         """Compile every kernel, or load it from the disk cache."""

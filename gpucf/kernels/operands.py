@@ -24,7 +24,9 @@ class Sparse:
 
     starts: Tensor  # int64 [height]
     ends: Tensor  # int64 [height]
-    columns: Tensor  # int32, distinct within a row; ascending, except in a product's `left`
+    columns: (
+        Tensor  # int32, distinct in a row; ascending, except in a product that is not symmetric
+    )
     values: Tensor  # float32
     width: int
     binary: bool = False

@@ -1,5 +1,7 @@
 """The plain torch back end. It runs on any device, and defines what the others must return."""
 
+from dataclasses import replace
+
 import torch
 from torch import Tensor
 
@@ -94,6 +96,19 @@ class TorchBackend:
         columns, order = matrix.columns[places].sort(stable=True)
         values = matrix.values[places[order]]
         return _packed(columns, rows.int()[order], values, matrix.width, matrix.height)
+
+    def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
+        def write(span: slice, budget: int) -> None:
+            tile = matrix.take(torch.arange(span.start, span.stop, device=self.device))
+            rows, columns, values = tile.entries()
+            starts = into.starts[span]
+            places = replace(tile, starts=starts, ends=starts + tile.counts()).locate()[1]
+            into.columns[places] = (columns + shift).int()
+            into.values[places] = (
+                values if scales is None else values * scales[span][rows]
+            ).float()
+
+        in_tiles(matrix.counts() * ENTRY_BYTES, self.memory_bytes, write)
 
     def warm_up(self) -> None:
         """Nothing here is compiled."""

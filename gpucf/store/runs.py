@@ -12,7 +12,7 @@ from gpucf.store import blobs
 from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.log import Position
-from gpucf.store.operations import Operation, Script
+from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.payloads import unpack_error
 from gpucf.writes import Write
 
@@ -55,11 +55,12 @@ class Run:
     def pin(self, refit: Write, version: int | None = None) -> Operation[Position]:
         """Log the refit at which all of the run's work is done.
 
-        Its table, learned at `version`, is of no use if the ratings were replaced since.
+        Its choice and tables, made at `version`, are of no use if the ratings were replaced since.
         """
         uploaded = yield from blobs.upload(self.namespace, refit)
-        learned_at = None if refit.table is None else version
-        stream_id = yield from self._keeping("pin", uploaded, learned_at=learned_at)
+        learned_at = version if refit.tables or refit.choice else None
+        choice = refit.choice and to_json(refit.choice._asdict())
+        stream_id = yield from self._keeping("pin", uploaded, learned_at=learned_at, choice=choice)
         return Position.parse(stream_id.decode(), self.token)
 
     def snapshot(self, whole: Write) -> Operation[None]:

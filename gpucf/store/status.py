@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, computed_field
 
 from gpucf.data.meaning import Source
 from gpucf.settings import Feedback
-from gpucf.store import state
+from gpucf.store import state, upgrade
 from gpucf.store.jobs import INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
@@ -69,6 +69,18 @@ class LastRecompute(_Report):
     published_at: datetime
 
 
+class ChoiceStatus(_Report):
+    """See `Choice`."""
+
+    values: dict[str, float]
+    timed: bool
+    lists: int
+    ndcg: float
+    fixed_ndcg: float
+    pairs: int
+    version: int
+
+
 class RunningRecompute(_Report):
     """`shards` is 0 until the work has been split, and for a compaction."""
 
@@ -88,6 +100,8 @@ class Status(_Report):
     feedback: Feedback | None  # what the values are taken for; None while there are none
     feedback_source: Source | None
     feedback_doubted: bool  # it was guessed, and later values contradict it
+    method: str  # of recommending
+    choice: ChoiceStatus | None  # what that method last chose by itself
     lag: int  # writes since the latest one whose job has finished
     last_recompute: LastRecompute | None
     running_recompute: RunningRecompute | None
@@ -156,7 +170,11 @@ def read(namespace: Namespace) -> Operation[Status]:
         most_namespaces=_MOST_NAMESPACES,
     )
     meta = json.loads(meta_text)
-    meaning = state.parse(meta["settings"], meta["meaning"], evidence).reading()
+    if meta.get("format") == "1":  # it holds no meaning yet
+        yield from upgrade.from_format_1(namespace)
+        return (yield from read(namespace))
+    stored = state.parse(meta["settings"], meta["meaning"], evidence)
+    meaning = stored.reading()
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     return Status(
         server=_server(info.decode(errors="replace")),
@@ -172,6 +190,8 @@ def read(namespace: Namespace) -> Operation[Status]:
         feedback=meaning.feedback,
         feedback_source=meaning.source if meaning.feedback else None,
         feedback_doubted=meaning.doubted,
+        method=stored.settings.recommend.method,
+        choice=json.loads(meta.get("choice", "null")),
         lag=meta["version"] - int(meta.get("applied", 0)),
         last_recompute=LastRecompute.model_validate_json(meta["generation"])
         if "generation" in meta

@@ -16,6 +16,7 @@ from gpucf.queries import (
     PredictQuery,
     Query,
     SimilarityQuery,
+    TrendingQuery,
 )
 from gpucf.validation import Id, as_id, as_list
 
@@ -45,13 +46,18 @@ class SimilarItemsOptions(SimilarUsersOptions, total=False):
     tags: str | Iterable[str]
 
 
-class RecommendOptions(ListOptions, total=False):
+class ItemListOptions(ListOptions, total=False):
     tags: str | Iterable[str]
+
+
+class RecommendOptions(ItemListOptions, total=False):
     include_seen: bool
 
 
 _OPTIONS: dict[str, Any] = {
     "recommend": RecommendOptions,
+    "recommend_again": ItemListOptions,
+    "trending": ItemListOptions,
     "similar_users": SimilarUsersOptions,
     "similar_items": SimilarItemsOptions,
 }
@@ -115,17 +121,31 @@ class Queries(
     ) -> RankingT:
         """Recommend for items, (item, rating) pairs or {item: rating}, and store nothing.
 
-        An item without a rating counts as liked. Unknown items are ignored.
+        They go from the earliest to the latest. An item without a rating counts as liked.
+        Unknown items are ignored.
         """
         if hasattr(history, "iloc"):  # a Series could hold items, or ratings by item
             raise InvalidInput(
                 "a history is a list of items or a dict of ratings; convert it first"
             )
         pairs = history.items() if isinstance(history, Mapping) else as_list(history, "items")
-        rated = dict(map(_rated_item, pairs))
+        rated: dict[str, float | None] = {}
+        for item, rating in map(_rated_item, pairs):
+            rated.pop(item, None)  # an item that comes again takes its later place
+            rated[item] = rating
         fields, _ = _fields("recommend", options)
         query = HistoryQuery.of(items=rated, ratings=tuple(rated.values()), n=n, **fields)
         return cast(RankingT, self._ask(query))
+
+    def recommend_again(
+        self, user: Id, n: int = 10, **options: Unpack[ItemListOptions]
+    ) -> RankingT:
+        """The user's own items, by how likely they are to be wanted again."""
+        return self._list("recommend_again", user, n, options)
+
+    def trending(self, n: int = 10, **options: Unpack[ItemListOptions]) -> RankingT:
+        """What is used most lately, scored by its share of recent use."""
+        return cast(RankingT, self._ask(TrendingQuery.of(n=n, **_fields("trending", options)[0])))
 
     def predict(self, user: Id, item: Id) -> PredictionT:
         """How the user would rate the item. Unknown ids give a flagged fallback."""
@@ -166,7 +186,7 @@ class Queries(
         return self._list("item_ratings", item, n, {"offset": offset})
 
 
-def _fields(kind: ListKind, options: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
+def _fields(kind: str, options: Mapping[str, Any]) -> tuple[dict[str, Any], bool]:
     """The query's own options, and `fresh`."""
     if unknown := options.keys() - _OPTIONS.get(kind, ListOptions).__optional_keys__:
         raise InvalidInput(f"unknown key {min(unknown)!r} for {kind}")

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gpucf.data import times
+from gpucf.engine.choosing.choice import prepare_refit, wants_refit
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.queries import Query, query_from_json
 from gpucf.results import Generation, Receipt
@@ -48,7 +49,7 @@ def update(context: Context, users_written: Mapping[str, tuple[str, ...]]) -> Ou
     users = {user for written in users_written.values() for user in written}
     if len(users) * len(replica.model.matrix) <= _LARGEST_REFRESH or len(users) == 1:
         Answering(context.link, replica).refresh(users)
-    if replica.compaction_due:
+    if replica.compaction_due or wants_refit(replica.model):
         with suppress(GpucfError):  # the next write asks again
             context.link.run(runs.request_compaction(context.namespace))
     return dict.fromkeys(users_written, Receipt(replica.position.version))
@@ -93,7 +94,7 @@ def _run(context: Context, job_id: str, lists: bool) -> object:
                 return state
             if state == "waiting":
                 return None
-            replica = _pin_and_fold(context, run)
+            replica = _pin_and_fold(context, run, choose_anew=lists)
             if not lists:
                 link.run(run.release())
                 return Receipt(replica.position.version)
@@ -109,15 +110,16 @@ def _run(context: Context, job_id: str, lists: bool) -> object:
             raise
 
 
-def _pin_and_fold(context: Context, run: Run) -> Replica:
+def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> Replica:
     """Refit at the end of the log. A snapshot taken there needs no fitted statistics."""
     replica = context.replicas.current(context.namespace)
-    refit = replica.model.prepare_refit(times.now())
+    refit = prepare_refit(replica.model, times.now(), choose_anew)
     position = context.link.run(run.pin(refit, replica.position.version))
     replica.catch_up(position)
     if (
         replica.snapshot_version < position.version
-        or refit.table is not None
+        or refit.tables
+        or refit.choice
         or replica.compaction_due
         or replica.model.settings.retention  # events may have expired with no write
     ):

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from gpucf.engine.answers import answer_all
+from gpucf.engine.methods.method import products_between
 from gpucf.engine.model import Model
 from gpucf.queries import SIDES, CachedKind
 from gpucf.results import RankingTable
@@ -66,13 +67,8 @@ def plan(model: Model, position: Position) -> list[Shard]:
 
 
 def _products(model: Model) -> dict[CachedKind, float]:
-    between_users, between_items = (
-        float(model.matrix.rows(side).counts().double().square().sum()) for side in ("item", "user")
-    )
-    settings = model.settings.recommend
-    scoring = len(model.matrix) * settings.k
     return {
-        "recommend": scoring + between_users * (settings.method == "user"),
-        "similar_users": between_users,
-        "similar_items": between_items,
+        "recommend": model.method.cost(model),
+        "similar_users": products_between(model.matrix, "user"),
+        "similar_items": products_between(model.matrix, "item"),
     }

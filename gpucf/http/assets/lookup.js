@@ -46,18 +46,25 @@ function explanation(namespace, user, entry, name) {
   return eventually(async () => {
     if (entry.popular) return note(`${name} is popular; nothing personal is behind it.`);
     const why = await ask(namespace, "explain", { user, item: entry.id });
-    const side = why.source === "users" ? "user" : "item";
     const terms = why.contributions.slice(0, ROWS - 2);
-    const names = await links(namespace, side, terms.map((term) => term.id));
+    const named = {};
+    for (const side of ["user", "item"]) {
+      const ids = terms.filter((term) => term.source === side).map((term) => term.id);
+      named[side] = ids.length ? await links(namespace, side, ids) : [];
+    }
+    const names = terms.map((term) => named[term.source].shift());
+    const side = { users: "user", items: "item", both: "user or item" }[why.source];
     const rows = terms.map((term, at) => [
       names[at],
       score(term.similarity),
       rating(term.rating),
       `${Math.round((100 * term.contribution) / why.value)}%`,
     ]);
-    const count = why.contributions.length;
-    const source = `${side === "user" ? "similar user" : "rated item"}${count === 1 ? "" : "s"}`;
-    const summary = ` scores ${score(why.value)}, from ${count} ${source}.`;
+    const sources = Object.entries({ user: "similar user", item: "rated item" }).flatMap(([key, words]) => {
+      const count = why.contributions.filter((term) => term.source === key).length;
+      return count ? [`${count} ${words}${count === 1 ? "" : "s"}`] : [];
+    });
+    const summary = ` scores ${score(why.value)}, from ${sources.join(" and ") || "no one"}.`;
     return [
       element("p.summary", element("b", element("bdi", name)), summary),
       table([side, "#Weight", "#Rating", "#Share"], rows, "No rating is behind it now."),

@@ -51,6 +51,10 @@ class NumbaBackend:
     def transposed(self, matrix: Sparse) -> Sparse:
         return _sparse_of(packing.transposed(matrix_of(matrix)))
 
+    def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
+        arrays = array_of(into.starts), into.columns.numpy(), into.values.numpy()
+        packing.lay_out(matrix_of(matrix), *arrays, shift, array_of(scales))
+
     def warm_up(self) -> None:
         positions = torch.tensor([1, 0], dtype=torch.int32)
         shuffled = positions.repeat(2)
@@ -59,6 +63,7 @@ class NumbaBackend:
         product = Product(matrix, self.transposed(matrix), symmetric=True)
         rows = torch.arange(2)
         self.row_sums(matrix, None)
+        self.lay_out(matrix, matrix, 0, None)
         self.neighbour_sums(product, rows, matrix, 1, False)
         selection = Selection(1, positions)
         for path in Path:

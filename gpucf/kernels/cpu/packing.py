@@ -69,6 +69,18 @@ def transposed(matrix: Matrix) -> Matrix:
     return _sort_by_column(parts, NO_INDICES, len(counts))
 
 
+def lay_out(
+    matrix: Matrix, starts: Array, columns: Array, values: Array, shift: int, scales: Array
+) -> None:
+    def write(span: tuple[int, int]) -> None:
+        _lay_out_rows(matrix, *span, starts, columns, values, shift, scales)
+
+    if len(values) < _SMALLEST_PART:
+        write((0, len(starts)))
+    else:
+        for_each(spans_of(matrix.ends - matrix.starts), write)
+
+
 def _parts(entries: int, width: int) -> int:
     """Each part of a sort counts every column, so wide matrices get fewer."""
     return max(1, min(torch.get_num_threads(), entries // max(_SMALLEST_PART, width)))
@@ -183,3 +195,22 @@ def _sum_rows(
             total += weighted
             square += weighted * value
         sums[row], squares[row] = total, square
+
+
+@kernel
+def _lay_out_rows(
+    matrix: Matrix,
+    first: int,
+    last: int,
+    starts: Array,
+    columns: Array,
+    values: Array,
+    shift: int,
+    scales: Array,
+) -> None:
+    for row in range(first, last):
+        offset, scale = row_offset(matrix, row), weight_of(scales, row)
+        moved = starts[row] - matrix.starts[row]
+        for place in range(matrix.starts[row], matrix.ends[row]):
+            pointer(columns, moved)[place] = pointer(matrix.columns, 0)[place] + shift
+            pointer(values, moved)[place] = entry(matrix, place, offset) * scale

@@ -199,6 +199,7 @@ function api.append()
     set_snapshot(given.blob, position, logged_bytes)
     given.voids_all = true
   end
+  if given.kind == 'replace' then call('HDEL', key('meta'), 'choice') end
   update_state(version, ARGV[4])
   update_cache(version)
   enqueue(given.job)

@@ -87,6 +87,7 @@ function api.pin()
   if is_lost(given.blob) or (given.learned_at or meta.floor) < meta.floor then return false end
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
   local logged_bytes = add_entry(meta, position, given.token, given.blob, ARGV[3], true)
+  call('HSET', key('meta'), 'choice', given.choice or 'null')
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
 end

@@ -1,84 +1,92 @@
-"""The [items, items] weights that the item-based methods apply to a user's ratings."""
+"""What a ridge regression of each item on all the others (EASE) predicts from the user's items."""
 
 from dataclasses import replace
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.data.interactions import used
-from gpucf.engine import ease
+from gpucf.engine import ridge
+from gpucf.engine.audience import Audience
 from gpucf.engine.fit import Fit
-from gpucf.engine.ids import Ids
-from gpucf.engine.matrix import Matrix, entries_on_host
+from gpucf.engine.lists import at_most
+from gpucf.engine.matrix import Matrix
+from gpucf.engine.methods.method import (
+    K_LADDER,
+    Ladders,
+    Method,
+    own_weights,
+    products_between,
+    table_of,
+)
+from gpucf.engine.model import Model
+from gpucf.engine.scores import Scores, Term
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
-from gpucf.kernels.transfer import to_device
-from gpucf.writes import ItemTable
+from gpucf.settings import Weighting
+
+REGULARISATIONS = (5, 10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400)
 
 _ALWAYS_SOLVED = 2000  # items; beyond these, one with a single rater is not worth its cubic cost
 _CALIBRATION_ITEMS = 500
 _REST_SHARE = 0.5  # cosines count the same evidence many times over, which EASE does not
+_DENSE_SPEED_UP = 60  # of a multiplication in a solve against one in a sparse product
 
 
-def learn_table(fit: Fit) -> Sparse:
-    """Row j holds what a rating of item j adds to the scores of other items."""
-    return table_of(fit, item_neighbours(fit))
+class Ease(Method):
+    def tables(self, fit: Fit) -> tuple[str]:
+        return ("ease",)
+
+    def learn(self, fit: Fit, table: str) -> Sparse:
+        settings = fit.settings.recommend
+        return ease_table(fit, settings.k, settings.weighting, ridge.capacity(fit.backend))
+
+    def score(self, audience: Audience) -> Scores:
+        return Scores([Term("item", own_weights(audience), audience.model.table("ease"))])
+
+    def cost(self, model: Model) -> float:
+        return len(model.matrix) * model.settings.recommend.k
+
+    def learning_cost(self, fit: Fit) -> float:
+        return solving_cost(fit, ridge.capacity(fit.backend))
+
+    def ladders(self, fit: Fit) -> Ladders:
+        return {"regularisation": REGULARISATIONS, "weighting": ("none", "idf"), "k": K_LADDER}
 
 
-def item_neighbours(fit: Fit) -> TopK:
-    """[items, k]: each item's similarities or EASE weights, the largest in size first."""
-    matrix, settings = fit.matrix(), fit.settings.recommend
-    vectors, size = Vectors(matrix, fit), matrix.ids["item"].capacity
-    selection = Selection(max(min(settings.k, size), 1), matrix.ids["item"].tie_order())
-    if settings.method == "ease":
-        cosines = vectors.cosines("item", settings, "liking")
-        return _ease_weights(matrix, cosines, selection, settings.regularisation)
-    cosines = vectors.cosines("item", settings, "liking", settings.norm_power)
-    items = torch.arange(size, device=matrix.backend.device)
-    return matrix.backend.top_k(replace(cosines, shrink=fit.recommend_shrink), items, selection)
+def ease_table(fit: Fit, k: int, weighting: Weighting, most_solved: int) -> Sparse:
+    settings = fit.settings.recommend.model_copy(update={"weighting": weighting})
+
+    def learn() -> Sparse:
+        matrix = fit.matrix()
+        ids = matrix.ids["item"]
+        cosines = Vectors(matrix, fit).cosines("item", settings, "liking")
+        selection = Selection(at_most(k, ids.capacity), ids.tie_order())
+        solved = solved_count(matrix, most_solved)
+        weights = _ease_weights(matrix, cosines, selection, settings.regularisation, solved)
+        return table_of(fit.backend, weights)
+
+    keys = (settings.centre, settings.shrink, settings.regularisation, fit.neutral)
+    return fit.reuse(("ease", k, weighting, most_solved, *keys), learn)
 
 
-def table_of(fit: Fit, nearest: TopK) -> Sparse:
-    settings, size = fit.settings.recommend, len(nearest.columns)
-    listed = (nearest.columns.flatten() >= 0).nonzero().flatten()
-    columns, scores = (part.flatten().index_select(0, listed) for part in nearest)
-    rows = (listed // nearest.columns.shape[1]).int()
-    weights = scores ** (1 if settings.method == "ease" else settings.power)
-    return fit.backend.from_entries(rows, columns, weights, size, size)
+def solving_cost(fit: Fit, most_solved: int) -> float:
+    matrix = fit.matrix()
+    solved = solved_count(matrix, most_solved)
+    dense = solved * (solved**2 + 10 * len(matrix)) / _DENSE_SPEED_UP
+    return dense + 2 * products_between(matrix, "item")
 
 
-def labelled_table(matrix: Matrix, table: Sparse) -> ItemTable:
-    """Under the ids that it uses, since positions differ between copies of a model."""
-    sources, targets, weights = entries_on_host(table)
-    items, codes = used(matrix.ids["item"].names, np.concatenate([sources, targets]))
-    return ItemTable(items, codes[: len(sources)], codes[len(sources) :], weights)
-
-
-def adopt_table(backend: Backend, items: Ids, table: ItemTable) -> Sparse:
-    """Lay out a table that was learned elsewhere. Items unknown here are left out."""
-    positions = items.find(table.items).int()
-    rows, columns = (
-        positions[to_device(c, backend.device)] for c in (table.sources, table.targets)
-    )
-    known = (rows >= 0) & (columns >= 0)
-    weights = to_device(table.weights, backend.device)[known]
-    return backend.from_entries(
-        rows[known], columns[known], weights, items.capacity, items.capacity
-    )
-
-
-def solved_count(matrix: Matrix) -> int:
+def solved_count(matrix: Matrix, most: int) -> int:
     """How many of the most-rated items EASE solves for."""
     counts = matrix.rows("item").counts()
     wanted = max(int((counts > 1).sum()), _ALWAYS_SOLVED)
-    return min(wanted, max(ease.capacity(matrix.backend), 1), int(counts.count_nonzero()))
+    return min(wanted, max(most, 1), int(counts.count_nonzero()))
 
 
 def _ease_weights(
-    matrix: Matrix, cosines: Product, selection: Selection, regularisation: float
+    matrix: Matrix, cosines: Product, selection: Selection, regularisation: float, count: int
 ) -> TopK:
     """Solve for the most-rated items, and link the others by their cosines."""
     backend, counts = matrix.backend, cosines.left.counts()
@@ -89,9 +97,9 @@ def _ease_weights(
         return weights
     by_id = selection.tie_order.argsort()
     items = by_id[counts[by_id].argsort(descending=True, stable=True)][: counts.count_nonzero()]
-    solved, rest = items.tensor_split([solved_count(matrix)])
+    solved, rest = items.tensor_split([count])
 
-    columns, scores = ease.solve(
+    columns, scores = ridge.solve(
         backend, _in_fixed_order(matrix, cosines, solved, unit), regularisation, selection.k
     )
     weights.columns[solved, : scores.shape[1]] = solved.int()[columns].where(columns >= 0, -1)
@@ -135,3 +143,6 @@ def _link_rest(
     largest = scores.abs().argsort(descending=True, stable=True)[:, : selection.k]
     weights.columns[solved] = columns.gather(1, largest)
     weights.scores[solved] = scores.gather(1, largest)
+
+
+METHOD = Ease()

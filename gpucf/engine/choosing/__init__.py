@@ -1,0 +1,1 @@
+"""Judging settings on data that they have not seen. `auto`, `evaluate` and `tune` all use this."""

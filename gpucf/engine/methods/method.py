@@ -1,0 +1,96 @@
+"""What a way of recommending must do, and what those that apply an item table share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from torch import Tensor
+
+from gpucf.engine.audience import Audience
+from gpucf.engine.fit import Fit
+from gpucf.engine.matrix import Matrix
+from gpucf.engine.model import Model
+from gpucf.engine.scores import Scores
+from gpucf.kernels.backend import Backend
+from gpucf.kernels.operands import Sparse, TopK
+from gpucf.queries import Side
+
+# Per key, the values to try in order. Each ladder holds the key's defaults.
+Ladders = Mapping[str, Sequence[Any]]
+
+K_LADDER = (20, 50, 100, 200, 300, 600)
+_SHRINK_FACTORS = (0, 0.3, 1, 3, 10)  # of the default, which depends on the scale
+
+
+class Method(ABC):
+    """Explanations need nothing more, since they are read from the terms of the scores."""
+
+    def tables(self, fit: Fit) -> Sequence[str]:
+        """The names of the [items, items] tables that it learns ahead of any question."""
+        return ()
+
+    def learn(self, fit: Fit, table: str) -> Sparse:
+        """Row j holds what having item j adds to the scores of other items."""
+        raise NotImplementedError
+
+    def learns_when_asked(self, fit: Fit, table: str) -> bool:
+        """Otherwise the table is learned only by a recompute, and kept until the next."""
+        return True
+
+    @abstractmethod
+    def score(self, audience: Audience) -> Scores: ...
+
+    @abstractmethod
+    def cost(self, model: Model) -> float:
+        """Roughly how many products all users' lists take."""
+
+    @abstractmethod
+    def ladders(self, fit: Fit) -> Ladders:
+        """What `tune` tries."""
+
+    def automatic_ladders(self, fit: Fit) -> Ladders:
+        """What a recompute chooses by itself."""
+        return {}
+
+    def chosen_values(self, fit: Fit) -> Mapping[str, Any]:
+        """The values in force for the keys that it chooses."""
+        return {}
+
+    def learning_cost(self, fit: Fit) -> float:
+        """Roughly how many products its tables take."""
+        return 0.0
+
+    def fillers(self, model: Model) -> Tensor:
+        """Per item, how well it suits an unknown user, or the end of a short list."""
+        return model.vectors.popularity()
+
+
+def cosine_ladders(fit: Fit) -> Ladders:
+    shrink = fit.recommend_shrink
+    return {
+        "power": (0.5, 1, 1.5, 2, 3, 4, 6),
+        "k": K_LADDER,
+        "norm_power": (0.3, 0.45, 0.6, 0.75, 0.9, 1),
+        "weighting": ("none", "idf", "bm25"),
+        "shrink": [None if f == 1 else float(f"{shrink * f:.3g}") for f in _SHRINK_FACTORS],
+    }
+
+
+def products_between(matrix: Matrix, side: Side) -> float:
+    """What comparing all of a side's rows takes."""
+    other = matrix.rows("item" if side == "user" else "user")
+    return float(other.counts().double().square().sum())
+
+
+def own_weights(audience: Audience) -> Sparse:
+    by_liking = audience.model.settings.recommend.weight == "liking"
+    return audience.likings if by_liking else audience.ratings
+
+
+def table_of(backend: Backend, nearest: TopK) -> Sparse:
+    size = len(nearest.columns)
+    listed = (nearest.columns.flatten() >= 0).nonzero().flatten()
+    columns, weights = (part.flatten().index_select(0, listed) for part in nearest)
+    return backend.from_entries(
+        (listed // nearest.columns.shape[1]).int(), columns, weights, size, size
+    )

@@ -1,0 +1,67 @@
+"""What the most similar users like."""
+
+from dataclasses import replace
+
+import torch
+
+from gpucf.engine.audience import Audience
+from gpucf.engine.fit import Fit
+from gpucf.engine.lists import at_most
+from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, products_between
+from gpucf.engine.model import Model
+from gpucf.engine.scores import Scores, Term
+from gpucf.kernels.operands import Selection, Sparse, TopK
+
+
+class User(Method):
+    def score(self, audience: Audience) -> Scores:
+        return Scores([neighbours_term(audience, audience.model.fit.power)])
+
+    def cost(self, model: Model) -> float:
+        return (
+            products_between(model.matrix, "user") + len(model.matrix) * model.settings.recommend.k
+        )
+
+    def ladders(self, fit: Fit) -> Ladders:
+        return cosine_ladders(fit)
+
+
+def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> Term:
+    """With `recency`, neighbours are those who share the asker's latest items."""
+    model, settings = audience.model, audience.model.settings.recommend
+    basis = ("neighbours", recency, len(audience), *model.fit.cosine_basis)
+    nearest = model.fit.reuse(basis, lambda: _neighbours(audience, recency))
+    count, k = nearest.columns.shape
+    by_liking = settings.weight == "liking"
+    right = model.vectors.rows("user", "liking" if by_liking else "none")
+    starts = torch.arange(count, device=right.device) * k
+    ends = starts + (nearest.columns >= 0).sum(1)
+    weights = nearest.scores.flatten() ** power
+    left = Sparse(starts, ends, nearest.columns.flatten(), weights, right.height)
+    return Term("user", left, right, power)
+
+
+def _neighbours(audience: Audience, recency: float) -> TopK:
+    model, settings = audience.model, audience.model.settings.recommend
+    cosines = model.vectors.cosines("user", settings, "liking", settings.norm_power)
+    cosines = replace(cosines, shrink=model.fit.recommend_shrink)
+    selection = Selection(
+        at_most(settings.k, cosines.right.width), model.matrix.ids["user"].tie_order()
+    )
+    if audience.users is not None and not recency:
+        return model.backend.top_k(cosines, audience.users, selection)
+    left = audience.likings
+    if recency:
+        left = audience.recent.weighted(recency)
+    elif settings.centre not in (None, "liking"):
+        left = model.vectors.read(audience.ratings, settings.centre)
+    rows = torch.arange(len(audience), device=left.device)
+    if audience.users is not None:
+        themselves = Sparse(rows, rows + 1, audience.users.int(), rows.float(), cosines.right.width)
+        selection = replace(selection, excluded=themselves)
+    lengths = model.vectors.lengths(left, cosines.inner_weights)
+    cosines = replace(cosines, left=left, row_lengths=lengths, symmetric=False)
+    return model.backend.top_k(cosines, rows, selection)
+
+
+METHOD = User()

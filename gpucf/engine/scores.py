@@ -1,0 +1,97 @@
+"""Recommendation scores as a sum of sparse products, and that sum as one product."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+from gpucf.kernels.backend import Backend
+from gpucf.kernels.operands import Product, Sparse
+
+_BYTES_PER_ENTRY = 32  # of a left side, while it is laid out
+
+
+class Term(NamedTuple):
+    """[audience, inner] times [inner, items], and then each row times its scale.
+
+    `inner` says what stands behind a score: similar users, or the asker's own items.
+    """
+
+    inner: Literal["user", "item"]
+    left: Sparse
+    right: Sparse
+    power: float = 1.0  # to which the similarities in it were raised
+    scales: Tensor | None = None  # float64 [audience]
+
+
+class Scores(NamedTuple):
+    terms: Sequence[Term]
+    boosts: Tensor | None = None  # float64 [items], by which the sum is multiplied
+
+    def products(self, backend: Backend) -> Iterator[tuple[Tensor, Product]]:
+        """Rows of the audience, each time with a product whose rows are those in turn."""
+        first = self.terms[0]
+        rows = torch.arange(first.left.height, device=backend.device)
+        if len(self.terms) == 1:
+            yield rows, self._boosted(first.left, first.right, first.scales)
+            return
+        counts = sum((term.left.counts() for term in self.terms), torch.zeros_like(rows))
+        entries = int(counts.sum())
+        terms = self.terms
+        if entries < sum(term.right.height for term in terms) // 2:
+            terms = [_only_used(term) for term in terms]
+        right = _stacked(backend, [term.right for term in terms])
+        for some in rows.tensor_split(entries * _BYTES_PER_ENTRY // backend.memory_bytes + 1):
+            if len(some):
+                yield some, self._boosted(_side_by_side(backend, terms, some, counts[some]), right)
+
+    def _boosted(self, left: Sparse, right: Sparse, scales: Tensor | None = None) -> Product:
+        if self.boosts is None and scales is None:
+            return Product(left, right)
+
+        def lengths(factors: Tensor | None, size: int) -> Tensor:
+            if factors is None:
+                return torch.ones(size, dtype=torch.float64, device=left.device)
+            return factors.reciprocal().masked_fill_(factors == 0, 0)
+
+        return Product(
+            left, right, None, lengths(scales, left.height), lengths(self.boosts, right.width)
+        )
+
+
+def _only_used(term: Term) -> Term:
+    """A right row for each left entry, so that a few rows need not copy a whole matrix."""
+    _, inner, values = term.left.entries()
+    counts = term.left.counts()
+    ends, numbers = (
+        counts.cumsum(0),
+        torch.arange(len(inner), dtype=torch.int32, device=inner.device),
+    )
+    left = Sparse(ends - counts, ends, numbers, values.float(), len(inner))
+    return term._replace(left=left, right=term.right.take(inner))
+
+
+def _stacked(backend: Backend, parts: Sequence[Sparse]) -> Sparse:
+    whole = _room_for(torch.cat([part.counts() for part in parts]), parts[0].width)
+    for part, starts in zip(parts, whole.starts.split([p.height for p in parts]), strict=True):
+        backend.lay_out(part, replace(whole, starts=starts), 0, None)
+    return whole
+
+
+def _side_by_side(backend: Backend, terms: Sequence[Term], rows: Tensor, counts: Tensor) -> Sparse:
+    whole = _room_for(counts, sum(term.right.height for term in terms))
+    starts, shift = whole.starts, 0
+    for term in terms:
+        part, scales = term.left.take(rows), None if term.scales is None else term.scales[rows]
+        backend.lay_out(part, replace(whole, starts=starts), shift, scales)
+        starts, shift = starts + part.counts(), shift + term.right.height
+    return whole
+
+
+def _room_for(counts: Tensor, width: int) -> Sparse:
+    ends = counts.cumsum(0)
+    size = int(ends[-1]) if len(ends) else 0
+    columns, values = (ends.new_empty(size, dtype=kind) for kind in (torch.int32, torch.float32))
+    return Sparse(ends - counts, ends, columns, values, width)

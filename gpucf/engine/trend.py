@@ -1,0 +1,138 @@
+"""Each item's recent use against its all-time use. It follows every write."""
+
+import math
+from array import array
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucf.data.blocks import in_parallel
+from gpucf.data.records import Records, firsts
+from gpucf.data.times import NO_TIME, SECOND, Times
+from gpucf.engine.uses import Reader
+from gpucf.validation import as_seconds
+
+Floats = NDArray[np.float64]
+
+_SHORTEST_HALF_LIFE = 50  # uses; fewer say too little about what is in demand
+_HALF_LIVES_COUNTED = 10  # what is older counts nothing
+_MOST_DOUBLINGS = 500  # float64 holds that many, and their sums
+_PRIOR_USES = 1.0  # added above and below, so that one use of a rare item is no trend
+
+
+class Edit(NamedTuple):
+    """What some writes did. The times are those of all their rows, write after write."""
+
+    times: Sequence[Times]
+    before: Records
+    after: Records
+
+
+class _ByUses:
+    """Age as the number of later uses, so that a gap or a stray date changes little.
+
+    Later writes never change the weight of a time, so a use can be taken back exactly.
+    """
+
+    def __init__(self, times: Times, share: float) -> None:
+        self._count = count = len(times)
+        self._rate = math.log(2) / max(share * count, _SHORTEST_HALF_LIFE)
+        older = count - int(_HALF_LIVES_COUNTED * math.log(2) / self._rate)
+        self.since = np.partition(times, older)[older] if older > 0 else NO_TIME
+        recent = np.sort(times[times >= self.since])
+        starts = firsts(recent).nonzero()[0]
+        self._moments = recent[starts]
+        self._earlier = np.append(starts, len(recent)) + (count - len(recent))
+        # The uses of one moment share the mean weight of their places.
+        spans = np.diff(self._earlier) * self._rate
+        self._weights = np.exp((self._earlier[1:] - count) * self._rate) * -np.expm1(-spans) / spans
+        self._written = array("q")  # per row written since, the latest time up to it
+
+    def advance(self, times: Times) -> None:
+        latest = self._written[-1] if self._written else NO_TIME
+        self._written.frombytes(np.maximum(np.sort(times), latest).tobytes())
+
+    def weights(self, times: Times) -> Floats:
+        order = times.argsort()  # searching in order is several times quicker
+        times = times[order]
+        at = self._moments.searchsorted(times)
+        places = self._earlier[at] + np.frombuffer(self._written, np.int64).searchsorted(times)
+        found: Floats = np.exp(np.minimum((places - self._count) * self._rate, _MOST_DOUBLINGS / 2))
+        is_fitted = self._moments.searchsorted(times, "right") > at
+        found[is_fitted] = self._weights[at[is_fitted]]
+        found[order] = found.copy()
+        return found
+
+
+class _ByCalendar:
+    def __init__(self, times: Times, half_life: str) -> None:
+        self._half_life = as_seconds(half_life) * SECOND
+        self._latest = float(times.max(initial=NO_TIME))
+        self.since = NO_TIME
+
+    def advance(self, times: Times) -> None:
+        """The calendar needs no count of writes."""
+
+    def weights(self, times: Times) -> Floats:
+        doublings = (times - self._latest) / self._half_life
+        return np.asarray(np.exp2(doublings.clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS)))
+
+
+class Trend:
+    """A use is a user's liking of an item, at the time of their latest interaction with it."""
+
+    def __init__(self, reader: Reader, fitted: Records, half_life: float | str) -> None:
+        def liked(piece: Records) -> tuple[NDArray[np.int32], Times]:
+            uses = reader.uses(piece)
+            is_liked = uses.likings > 0
+            return uses.items[is_liked], uses.times[is_liked]
+
+        items, times = map(
+            np.concatenate, zip(*in_parallel(liked, fitted.in_pieces()), strict=True)
+        )
+        self._reader = reader
+        self._clock = (
+            _ByCalendar(times, half_life)
+            if isinstance(half_life, str)
+            else _ByUses(times, half_life)
+        )
+        self._counts, self._lately = np.zeros(0), np.zeros(0)
+        self._add(items, times, 1)
+
+    def follow(self, edits: Iterable[Edit]) -> None:
+        for edit in edits:
+            for times in edit.times:
+                self._clock.advance(times)
+            for records, sign in ((edit.before, -1), (edit.after, 1)):
+                if records.size:
+                    uses = self._reader.uses(records).liked()
+                    self._add(uses.items, uses.times, sign)
+
+    def lately(self, size: int) -> Floats:
+        """Per item, the uses it would have in all if its recent share of them had always held."""
+        counts = self.counts(size)
+        recent = self._lately[:size].clip(0) * (counts > 0)  # taking away leaves rounding residue
+        total = recent.sum()
+        return recent * (counts.sum() / total) if total else counts
+
+    def counts(self, size: int) -> Floats:
+        self._make_room(size)
+        return self._counts[:size]
+
+    def rise(self, size: int) -> Floats:
+        """Above 1 for the items that are used more now than they used to be."""
+        return (self.lately(size) + _PRIOR_USES) / (self.counts(size) + _PRIOR_USES)
+
+    def _add(self, items: NDArray[np.int32], times: Times, sign: int) -> None:
+        self._make_room(int(items.max(initial=-1)) + 1)
+        recent = times >= self._clock.since
+        np.add.at(self._counts, items, float(sign))
+        np.add.at(self._lately, items[recent], sign * self._clock.weights(times[recent]))
+
+    def _make_room(self, size: int) -> None:
+        if (missing := size - len(self._counts)) > 0:
+            self._counts, self._lately = (
+                np.pad(a, (0, missing)) for a in (self._counts, self._lately)
+            )

@@ -1,0 +1,73 @@
+"""A model's trend, worked out when first needed and kept up with the writes since the fit."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar, cast
+
+from torch import Tensor
+
+from gpucf.engine.fit import Fit
+from gpucf.engine.trend import Edit, Floats, Trend
+from gpucf.kernels.transfer import to_device
+
+T = TypeVar("T")
+
+_MOST_WAITING_EDITS = 256
+_ALL_TIME_WEIGHT = 1e-6  # so that items with no recent use still go by their all-time use
+
+
+class Trends:
+    """Valid while the fit stands."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+        self._trend: Trend | None = None
+        self._waiting: list[Edit] = []
+        self._derived: dict[Hashable, Any] = {}
+
+    def note(self, edit: Edit) -> None:
+        self._waiting.append(edit)
+        self._derived.clear()
+        if len(self._waiting) > _MOST_WAITING_EDITS:
+            self._current()
+
+    def demand(self) -> Tensor:
+        """Per item, its share of recent use."""
+        return self._once("demand", lambda: self._on_device(self._demand()))
+
+    def boosts(self, trend: float, popularity: float) -> Tensor | None:
+        """Per item, its rise to the power `trend`, times its uses to the power `popularity`."""
+
+        def multiply() -> Tensor:
+            current, size = self._current(), self._size()
+            boosts = current.rise(size) ** trend
+            if popularity:
+                boosts *= current.counts(size).clip(1) ** popularity
+            return self._on_device(boosts)
+
+        return self._once((trend, popularity), multiply) if trend or popularity else None
+
+    def _demand(self) -> Floats:
+        current, size = self._current(), self._size()
+        counts = current.counts(size)
+        return (current.lately(size) + _ALL_TIME_WEIGHT * counts) / max(counts.sum(), 1)
+
+    def _current(self) -> Trend:
+        if self._trend is None:
+            fit, half_life = self._fit, self._fit.half_life
+            self._trend = fit.reuse(
+                ("trend", half_life, fit.neutral), lambda: Trend(fit.reader, fit.records, half_life)
+            )
+        waiting, self._waiting = self._waiting, []
+        self._trend.follow(waiting)
+        return self._trend
+
+    def _once(self, key: Hashable, derive: Callable[[], T]) -> T:
+        if (key := (key, self._size())) not in self._derived:
+            self._derived[key] = derive()
+        return cast(T, self._derived[key])
+
+    def _size(self) -> int:
+        return self._fit.ids["item"].capacity
+
+    def _on_device(self, numbers: Any) -> Tensor:
+        return to_device(numbers, self._fit.backend.device)
