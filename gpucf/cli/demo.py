@@ -10,7 +10,7 @@ import typer
 
 from gpucf.cli import rankings
 from gpucf.cli.logs import Logs
-from gpucf.cli.options import Compute, Reader, Server, Service, option
+from gpucf.cli.options import Compute, ReaderWithItems, Server, Service, option
 from gpucf.cli.output import Output
 from gpucf.cli.processes import flags, supervised
 from gpucf.cli.reading import items_in, ratings_in
@@ -37,7 +37,7 @@ _SHOWN = 5
 
 def demo(
     compute: Compute,
-    reader: Reader,
+    reader: ReaderWithItems,
     path: Annotated[
         str | None, typer.Argument(metavar="FILE", help="Ratings to use instead of generated ones.")
     ] = None,

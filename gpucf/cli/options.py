@@ -1,7 +1,7 @@
 """The options that several commands share. A command takes a whole group as one parameter."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -172,6 +172,17 @@ class Reader:
     skip_zeros: Annotated[
         bool, option("Leave out rows whose value is 0.", "--skip-zeros", panel=_READER)
     ] = False
+
+    def options(self) -> "ReadOptions":
+        from gpucf.files.options import Flags
+
+        return Flags(**{field.name: getattr(self, field.name) for field in fields(Reader)})
+
+
+@dataclass(frozen=True)
+class ReaderWithItems(Reader):
+    """For the commands that also take an items file."""
+
     item_columns: Annotated[
         str | None, option("As in item,title,-,tags.", metavar="LIST", panel=_ITEM_READER)
     ] = None
@@ -189,11 +200,6 @@ class Reader:
             panel=_ITEM_READER,
         ),
     ] = None
-
-    def options(self) -> "ReadOptions":
-        from gpucf.files.options import Flags
-
-        return Flags(**{key: value for key, value in asdict(self).items() if key[:5] != "item_"})
 
     def item_options(self, beside_ratings: bool) -> "ReadOptions":
         """Beside a ratings file, the plain flags that describe a layout are meant for that file."""

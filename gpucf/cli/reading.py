@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gpucf.cli.options import Reader
+from gpucf.cli.options import Reader, ReaderWithItems
 from gpucf.cli.terminal import progress
 from gpucf.errors import InvalidInput
 
@@ -21,7 +21,7 @@ def ratings_in(path: str, reader: Reader) -> "RatingsFile":
         return read_ratings(path, reader.options())
 
 
-def items_in(path: str, reader: Reader, ratings_path: str | None) -> "list[Item]":
+def items_in(path: str, reader: ReaderWithItems, ratings_path: str | None) -> "list[Item]":
     from gpucf.files import read_items
 
     if path == ratings_path == "-":

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
-from gpucf.cli.options import Changes, Compute, Reader, Service, option
+from gpucf.cli.options import Changes, Compute, ReaderWithItems, Service, option
 from gpucf.cli.reading import items_in, ratings_in
 from gpucf.cli.terminal import note, progress
 from gpucf.errors import InvalidInput
@@ -26,7 +26,7 @@ class Source:
     service: Service
     changes: Changes
     compute: Compute
-    reader: Reader
+    reader: ReaderWithItems
     ratings: Annotated[
         str | None,
         option("Answer from this file, with no server.", metavar="FILE", panel="Without a server"),

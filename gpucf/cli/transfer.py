@@ -6,7 +6,7 @@ import typer
 
 from gpucf.cli import rankings
 from gpucf.cli.lists import Count
-from gpucf.cli.options import AsJson, Changes, Reader, Service, option
+from gpucf.cli.options import AsJson, Changes, ReaderWithItems, Service, option
 from gpucf.cli.output import Output
 from gpucf.cli.reading import items_in, on_the_scale, ratings_in
 from gpucf.cli.source import Source
@@ -23,7 +23,7 @@ _LISTS = {
 def load(
     service: Service,
     changes: Changes,
-    reader: Reader,
+    reader: ReaderWithItems,
     path: Annotated[
         str | None, typer.Argument(metavar="FILE", help="Ratings or events; - is standard input.")
     ] = None,

@@ -128,3 +128,10 @@ def test_json_logs_hold_uvicorns_records_and_no_password(capsys, monkeypatch):
     first, second = map(json.loads, capsys.readouterr().err.splitlines())
     assert (first["level"], first["message"]) == ("info", "at redis://***@host")
     assert second["exception"] == "ValueError: why"
+
+
+def test_only_commands_that_take_items_have_flags_for_them(offline):
+    for command in ("load", "demo", "recommend", "evaluate", "tune"):
+        text = offline(command, "--help")
+        assert "--columns" in text
+        assert ("--item-columns" in text) == (command not in ("evaluate", "tune"))

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from gpucf.cli.options import Reader
+from gpucf.cli.options import Reader, ReaderWithItems
 from gpucf.data.meaning import COUNTS, RATINGS
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, as_items, as_ratings, read_items, read_ratings
@@ -138,12 +138,14 @@ def test_an_html_entity_does_not_separate_tags(saved):
 def test_items_have_flags_of_their_own(saved):
     path = saved("Zoë~1\n".encode("cp1252"))
     own = {"item_columns": "title,item", "item_separator": "~", "item_encoding": "cp1252"}
-    beside = Reader(columns="item,user", separator=";", **own).item_options(beside_ratings=True)
-    alone = Reader("title,item", encoding="cp1252", separator="~").item_options(False)
+    beside = ReaderWithItems(columns="item,user", separator=";", **own).item_options(
+        beside_ratings=True
+    )
+    alone = ReaderWithItems("title,item", encoding="cp1252", separator="~").item_options(False)
     assert read_items(path, beside) == read_items(path, alone) == [Item("1", "Zoë")]
     for beside_ratings, flag in ((True, "--item-encoding"), (False, "--encoding")):
         with pytest.raises(InvalidInput, match=f"{flag} cp1252"):
-            read_items(path, Reader().item_options(beside_ratings))
+            read_items(path, ReaderWithItems().item_options(beside_ratings))
 
 
 @pytest.mark.parametrize("line", ["word, word\n", "x" * 7000 + "\n"], ids=["short", "long"])
