@@ -47,11 +47,11 @@ def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
     """From a path, "-" for standard input, or a pandas, polars, Arrow or numpy table."""
     from gpucf.files.ratings import ratings_of
     from gpucf.files.sources import open_sheet
-    from gpucf.files.wide import wide_ratings_of
+    from gpucf.files.wide import melted
 
-    read = wide_ratings_of if options.wide else ratings_of
     with _naming(source):
-        found = read(open_sheet(source, options))
+        sheet = open_sheet(source, options)
+        found = ratings_of(*melted(sheet)) if options.wide else ratings_of(sheet)
         # Loading nothing in place of a data set is never what a file was meant for.
         if not len(found.ratings) and _is_path(source):
             cause = "".join(f" ({row.message})" for row in found.first_skipped[:1])

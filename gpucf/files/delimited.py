@@ -1,146 +1,140 @@
-"""CSV and its relatives, as columns of text that know their lines. Arrow does the parsing."""
+"""CSV and its relatives. Arrow reads a regular file, and the csv module any other."""
 
 import csv
 import io
 import re
+from array import array
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import from_numpy, from_texts
-from gpucf.files.layout import SEPARATORS, Layout, find_layout
+from gpucf.files.layout import SEPARATORS, Row, find_layout
 from gpucf.files.options import ReadOptions
-from gpucf.files.report import counted
-from gpucf.files.sheet import Rows, Sheet
+from gpucf.files.report import BadRow, counted
+from gpucf.files.sheet import SAMPLE_ROWS, Rows, Sheet
 
-MAX_LINE_BYTES = 4 << 20
+MAX_ROW_BYTES = 4 << 20
 MAX_COLUMNS = 100_000
 
-_HEAD_BYTES = 1 << 16
-_QUOTED = rb'"[^"]*+(?:""[^"]*+)*+"'
+_TOO_LONG = f"a row is longer than {MAX_ROW_BYTES >> 20} MB"
 _STRAY_QUOTE = re.compile(rb'(?<![^\t\r\n])"[^"\t\r\n]++" *+[^"\t\r\n]')  # as in: "Weird" Al
+_BATCH_ROWS = 1000
 
-Misfits = dict[int, list[str]]  # the records of another width, by their place among all records
+Record = tuple[int, list[str], Row]  # the number of its first line, its lines, and its cells
+Body = tuple[Any, Rows, list[BadRow]]  # the table, each row's line, and the lines left out
 
 
 class Dialect(NamedTuple):
-    delimiter: str
-    quote: str | None
-    escape: str | None = None
+    separator: str
+    quotechar: str | None
+    escapechar: str | None = None
 
-    def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
-        return csv.reader(
-            lines,
-            delimiter=self.delimiter,
-            quoting=csv.QUOTE_MINIMAL if self.quote else csv.QUOTE_NONE,
-            escapechar=self.escape,
-            strict=strict,
-        )
+    @classmethod
+    def of(cls, data: bytes, separator: str) -> "Dialect":
+        if separator == "::" or (separator == "\t" and _STRAY_QUOTE.search(data, 0, 1 << 16)):
+            return cls(separator, None)
+        inner_quote = rb'\\" *+[^"\r\n%b]' % re.escape(separator.encode())
+        return cls(separator, '"', "\\" if b"\\" in data and re.search(inner_quote, data) else None)
+
+    def rows(self, lines: Iterable[str], strict: bool = False) -> Any:
+        marks: dict[str, Any] = self._asdict()
+        if (delimiter := marks.pop("separator")) == "::":
+            lines, delimiter = (line.replace("::", "\x1f") for line in lines), "\x1f"
+        elif delimiter == " ":
+            lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=strict, **marks)
+
+    def records(self, data: bytes, line: int = 1) -> Iterator[Record]:
+        """Those that are not empty, from that line on."""
+        text: list[str] = []
+
+        def noting(lines: Iterable[str]) -> Iterator[str]:
+            for one in lines:
+                if len(one) > MAX_ROW_BYTES:
+                    raise csv.Error
+                text.append(one)
+                yield one
+
+        for cells in self.rows(noting(_lines(data, line))):
+            if "".join(cells).strip():
+                yield line, text, cells
+            line, text = line + len(text), []
 
 
 def read_delimited(data: bytes, options: ReadOptions) -> Sheet:
-    with _long_fields():
-        layout = find_layout(_head(data), options)
-        if layout.width > MAX_COLUMNS:
-            raise InvalidInput(f"has more than {MAX_COLUMNS:,} columns")
-        data, dialect = _tidied(data, layout.separator)
-        try:
-            table, misfits, starts = _parsed(data, dialect, layout)
-        except InvalidInput:
-            if dialect != Dialect("\t", '"'):
-                raise
-            # Many files with tabs know no quoting, so there an open quote is only a character.
-            table, misfits, starts = _parsed(data, Dialect("\t", None), layout)
-
-    def line_of(records: Rows) -> Rows:
-        return (records if starts is None else starts[records]) + layout.skipped_lines + 1
-
-    table, records, broken = _mended(table, misfits, pad=options.wide)
-    broken_lines = line_of(np.array(list(broken), np.intp)).tolist()
-    return Sheet(
-        options,
-        f"text separated by {SEPARATORS.get(layout.separator, repr(layout.separator))}, "
-        f"with {'a' if layout.header else 'no'} header",
-        layout.header,
-        table.columns,
-        lines=lambda rows: line_of(rows if records is None else records[rows]),
-        separator=layout.separator,
-        broken=list(zip(broken_lines, broken.values(), strict=True)),
-        notes=layout.notes,
-    )
-
-
-@contextmanager
-def _long_fields() -> Iterator[None]:
-    """The csv module's limit belongs to the whole process, so it is put back."""
-    before = csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+    limit = csv.field_size_limit(MAX_ROW_BYTES + 1)  # it holds for the whole process
     try:
-        yield
+        return _sheet(data, options)
+    except csv.Error:
+        raise InvalidInput(f"{_TOO_LONG}, or a quote is never closed") from None
     finally:
-        csv.field_size_limit(before)
+        csv.field_size_limit(limit)
 
 
-def _head(data: bytes) -> str:
-    """Whole lines from the start: enough to judge by, even where they are long."""
-    is_enough = data.count(b"\n", 0, _HEAD_BYTES) > 50 and data.count(b'"', 0, _HEAD_BYTES) % 2 == 0
-    size = _HEAD_BYTES if is_enough else MAX_LINE_BYTES
-    if len(data) > size:
-        size = max(data.rfind(b"\n", 0, size), data.rfind(b"\r", 0, size)) + 1
-        if not size:
-            raise InvalidInput(f"line 1 is longer than {MAX_LINE_BYTES >> 20} MB")
-    return data[:size].decode()
+def _sheet(data: bytes, options: ReadOptions) -> Sheet:
+    head = data[:MAX_ROW_BYTES]
+    if len(data) > len(head) and b"\n" not in head and b"\r" not in head:
+        raise InvalidInput(f"line 1: {_TOO_LONG}")
+    tops = {
+        mark: list(islice(Dialect.of(head, mark).records(head), SAMPLE_ROWS))
+        for mark in ([options.separator] if options.separator else SEPARATORS)
+    }
+    splits = {mark: [list(map(str.strip, row)) for *_, row in top] for mark, top in tops.items()}
+    separator, width, header, rows_above, notes = find_layout(splits, options)
+    if width > MAX_COLUMNS:
+        raise InvalidInput(f"has more than {MAX_COLUMNS:,} columns")
+    start = max((line + len(text) for line, text, _ in tops[separator][:rows_above]), default=1)
+    shape = (data, Dialect.of(data, separator), start, width, options.wide)
+    table, lines, broken = _by_arrow(*shape) or _by_csv(*shape)
+    if len(filler := _filler(table, header or [""] * width)):
+        table, lines = (
+            table.take(np.delete(np.arange(len(table)), filler)),
+            np.delete(lines, filler),
+        )
+    name = SEPARATORS.get(separator, repr(separator))
+    format = f"text separated by {name}, with {'a' if header else 'no'} header"
+    return Sheet(options, format, header, table.columns, lines, separator, broken, notes)
 
 
-def _tidied(data: bytes, separator: str) -> tuple[bytes, Dialect]:
-    """The same lines as Arrow takes them: one character between fields, none before a quote."""
-    data = data if data.endswith((b"\n", b"\r")) or len(data) > MAX_LINE_BYTES else data + b"\n"
-    if separator == "::":
-        return data.replace(b"::", b"\x1f"), Dialect("\x1f", None)
-    quoted = b'"' in data and not (separator == "\t" and _STRAY_QUOTE.search(data, 0, _HEAD_BYTES))
-    ends = re.escape(separator.encode()) + rb"\r\n"
-    if quoted and b"\\" in data and re.search(rb'\\" *+[^"%b]' % ends, data):
-        return data, Dialect(separator, '"', escape="\\")
-    if separator == " ":
-        data = data.replace(b"\t", b" ")
-        padding = (b"  ", b" \n", b" \r", b"\n ", b"\r ")
-        if data.startswith(b" ") or data.endswith(b" ") or any(gap in data for gap in padding):
-            kept = rb"((?<![^ \r\n])%b)|" % _QUOTED if quoted else b""
-            data = re.sub(kept + rb"(?<![^ \r\n]) +| +(?![^\r\n])", rb"\1" * quoted, data)
-    elif quoted and b' "' in data and (data[:1] == b" " or re.search(rb'[%b] +"' % ends, data)):
-        data = re.sub(rb"(?<![^%b]) *+(%b) *" % (ends, _QUOTED), rb"\1", data)
-    return data, Dialect(separator, '"' if quoted else None)
-
-
-def _parsed(data: bytes, dialect: Dialect, layout: Layout) -> tuple[Any, Misfits, Rows | None]:
-    """The table, what did not fit it, and each record's line if some span several."""
-    names = list(map(str, range(layout.width)))
-    misfits: Misfits = {}
+def _by_arrow(data: bytes, dialect: Dialect, start: int, width: int, pad: bool) -> Body | None:
+    """None where the csv module would read the file differently."""
+    delimiter, quote, escape = dialect
+    if delimiter == "::":
+        data, delimiter = data.replace(b"::", b"\x1f"), "\x1f"
+    if data.find(b'"', sum(len(line.encode()) for line in islice(_lines(data), start - 1))) < 0:
+        quote = None  # then no row spans lines, and those need no counting
+    if _is_padded(data, delimiter, quote):
+        return None
+    misfits: dict[int, Row] = {}
 
     def set_aside(row: Any) -> str:
-        misfits[row.number - layout.skipped_lines - 1] = next(dialect.reader([row.text]), [])
-        return "skip"
+        cells: Row = next(dialect.rows([row.text]), [])
+        misfits[row.number - start] = cells
+        return "error" if _fitted(cells, width, pad) else "skip"
 
+    names = list(map(str, range(width)))
     for careful in (False, True):  # only a single thread can number the rows
-        with suppress(pa.ArrowInvalid):
+        with suppress(pa.ArrowInvalid, csv.Error):
             table = pyarrow.csv.read_csv(
                 pa.BufferReader(data),
                 pyarrow.csv.ReadOptions(
+                    use_threads=not careful,
+                    block_size=MAX_ROW_BYTES,
+                    skip_rows=start - 1,
                     column_names=names,
-                    skip_rows=layout.skipped_lines,
-                    use_threads=not careful and len(data) > MAX_LINE_BYTES,
-                    block_size=MAX_LINE_BYTES,
                 ),
                 pyarrow.csv.ParseOptions(
-                    delimiter=dialect.delimiter,
-                    quote_char=dialect.quote or False,
-                    escape_char=dialect.escape or False,
-                    newlines_in_values=bool(dialect.quote),
+                    delimiter=delimiter,
+                    quote_char=quote or False,
+                    escape_char=escape or False,
+                    newlines_in_values=bool(quote),
                     ignore_empty_lines=False,  # they count as lines
                     invalid_row_handler=set_aside if careful else None,
                 ),
@@ -148,12 +142,77 @@ def _parsed(data: bytes, dialect: Dialect, layout: Layout) -> tuple[Any, Misfits
                     column_types=dict.fromkeys(names, pa.string()), check_utf8=False
                 ),
             )
-            one_line_each = layout.skipped_lines + len(table) + len(misfits)
-            spans = dialect.quote and _line_count(data) > one_line_each
-            return table, misfits, _starts(data, dialect, layout) if spans else None
-    raise InvalidInput(
-        f"a row is longer than {MAX_LINE_BYTES >> 20} MB, or a quote is never closed"
-    )
+            lines = np.arange(start, start + len(table) + len(misfits))
+            if quote and _line_count(data) >= start + len(lines):
+                # Arrow lets a stray quote swallow lines. Strictly read, that is an error.
+                reader = dialect.rows(_lines(data, start), strict=True)
+                lines = start + np.array([0, *(reader.line_num for _ in reader)][:-1])
+            filled = {at: cells for at, cells in misfits.items() if "".join(cells).strip()}
+            broken = [_misfit(int(lines[at]), cells, width) for at, cells in filled.items()]
+            return table, np.delete(lines, list(misfits)) if misfits else lines, broken
+    return None
+
+
+def _is_padded(data: bytes, delimiter: str, quote: str | None) -> bool:
+    """Arrow cannot pass over spaces that align columns, or that stand before a quote."""
+    if delimiter == " ":
+        return data[:1] == b" " or any(
+            gap in data for gap in (b"\t", b"  ", b" \n", b" \r", b"\n ")
+        )
+    before_quote = rb'(?<![^\r\n%b]) +"' % re.escape(delimiter.encode())
+    return bool(quote and b' "' in data and re.search(before_quote, data))
+
+
+def _by_csv(data: bytes, dialect: Dialect, start: int, width: int, pad: bool) -> Body:
+    lines, broken = array("q"), []
+
+    def rows() -> Iterator[Row]:
+        for line, text, cells in dialect.records(data, start):
+            if len(text) > 1:
+                _refuse_open_quote(dialect, line, text)
+            if row := _fitted(cells, width, pad):
+                lines.append(line)
+                yield row
+            else:
+                broken.append(_misfit(line, cells, width))
+
+    schema = pa.schema((str(at), pa.string()) for at in range(width))
+    batches, remaining = [], rows()
+    try:
+        while batch := list(islice(remaining, _BATCH_ROWS)):
+            batches.append(pa.record_batch(list(zip(*batch, strict=True)), schema))
+    except (InvalidInput, csv.Error):
+        if dialect != Dialect("\t", '"'):
+            raise
+        # Many files with tabs know no quoting, so there an open quote is only a character.
+        return _by_csv(data, Dialect("\t", None), start, width, pad)
+    return pa.Table.from_batches(batches, schema), np.asarray(lines), broken
+
+
+def _refuse_open_quote(dialect: Dialect, line: int, text: list[str]) -> None:
+    """A stray quote swallows the lines that follow it."""
+    try:
+        next(dialect.rows(text, strict=True))
+    except csv.Error:
+        raise InvalidInput(f"line {line}: a quote is never closed") from None
+
+
+def _fitted(cells: Row, width: int, pad: bool) -> Row | None:
+    """A row may differ from the others by empty cells at its end."""
+    if len(cells) == width:
+        return cells
+    fits = (pad or len(cells) > width) and not "".join(cells[width:]).strip()
+    return (cells + [""] * width)[:width] if fits else None
+
+
+def _misfit(line: int, cells: Row, width: int) -> BadRow:
+    found = f"{counted(len(cells), 'field')} where {width} were expected"
+    return BadRow(line, f"line {line}: {found}: {', '.join(cells)[:60]!r}")
+
+
+def _lines(data: bytes, start: int = 1) -> Iterator[str]:
+    """The data is valid UTF-8, unless it is a head that was cut inside a character."""
+    return islice(io.TextIOWrapper(io.BytesIO(data), "utf-8", "ignore", ""), start - 1, None)
 
 
 def _line_count(data: bytes) -> int:
@@ -161,43 +220,12 @@ def _line_count(data: bytes) -> int:
     return data.count(b"\n") + returns + (not data.endswith((b"\n", b"\r")))
 
 
-def _starts(data: bytes, dialect: Dialect, layout: Layout) -> Rows:
-    """Arrow lets a stray quote swallow the lines that follow it, so those are checked here."""
-    lines = io.TextIOWrapper(io.BytesIO(data), "utf-8", newline="")
-    reader = dialect.reader(islice(lines, layout.skipped_lines, None), strict=True)
-    starts = [0]
-    while True:
-        try:
-            next(reader)
-        except StopIteration:
-            return np.array(starts, np.intp)
-        except csv.Error:
-            if reader.line_num > starts[-1] + 1:
-                line = starts[-1] + layout.skipped_lines + 1
-                raise InvalidInput(f"line {line}: a quote is never closed") from None
-        starts.append(reader.line_num)
-
-
-def _mended(table: Any, misfits: Misfits, pad: bool) -> tuple[Any, Rows | None, dict[int, str]]:
-    """Put back the rows that differ only by empty cells at their end.
-
-    Returns the table, the record that each of its rows was, and the records left out, with why.
-    """
-    if not misfits:
-        return table, None, {}
-    width, mended, broken = table.num_columns, {}, {}
-    for record, cells in misfits.items():
-        if (pad or len(cells) > width) and not "".join(cells[width:]).strip():
-            mended[record] = (cells + [""] * width)[:width]
-        elif "".join(cells).strip():
-            found = f"{counted(len(cells), 'field')} where {width} were expected"
-            broken[record] = f"{found}: {', '.join(cells)[:60]!r}"
-    records = np.delete(np.arange(len(table) + len(misfits)), list(misfits))
-    if mended:
-        columns = [from_texts(cells) for cells in zip(*mended.values(), strict=True)]
-        extra = pa.Table.from_arrays(columns, table.column_names)
-        records = np.concatenate([records, list(mended)])
-        order = np.argsort(records, kind="stable")
-        table = pa.concat_tables([table.cast(extra.schema), extra]).take(from_numpy(order))
-        records = records[order]
-    return table, records, broken
+def _filler(table: Any, header: Row) -> Rows:
+    """The rows that are empty, or repeat the header as files joined end to end do."""
+    rows = None
+    for column, name in zip(table.columns, header, strict=True):
+        cells = pc.utf8_trim(column if rows is None else column.take(rows), ' \t\xa0\ufeff"')
+        found = np.flatnonzero(pc.or_(pc.equal(cells, ""), pc.equal(cells, name)))
+        if not len(rows := found if rows is None else rows[found]):
+            break
+    return np.asarray(rows)

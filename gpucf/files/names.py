@@ -4,8 +4,10 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
-# Ratings and totals replace a pair's value, and quantities add up. "value" could be any of them.
-ValueKind = Literal["rating", "total", "quantity", "value"]
+# Ratings and totals replace a pair's value. Amounts add up, and so do quantities, which are bought.
+# "value" could be any of them.
+ValueKind = Literal["rating", "total", "quantity", "amount", "value"]
+ADDING_UP = ("quantity", "amount")
 
 MARKER = "gpucf_feedback"  # the column by which gpucf knows its own exports
 
@@ -39,7 +41,8 @@ _EVENT = (
 _VALUES: Mapping[ValueKind, str] = {
     "rating": "rating ratings stars star overall score rate vote grade preference liked prediction",
     "total": "weight playcount plays count clicks views listens visits purchases",
-    "quantity": "quantity qty units amount",
+    "quantity": "quantity qty units",
+    "amount": "amount",
     "value": "value",
 }
 VALUE_NAMES = {name: kind for kind, names in _VALUES.items() for name in names.split()}
@@ -68,6 +71,7 @@ _NOT_OF_THE_ROW = re.compile(
     r"^(av(era)?g|mean|median|num|imdb|helpful)|(dis|ac|(rating|vote|review)s?)count$|update$"
     r"|releas|birth|signup|regist|join|publi|expir"
 )
+_OPINION = re.compile("like|love|feedback|click|recommend|thumb|vote|favou?rite|positive|relevant")
 _OWN_RATING = re.compile(r"(my|your|own|user|personal)(rating|score|stars|vote)")
 
 
@@ -83,6 +87,24 @@ def is_known(name: str) -> bool:
 def is_of_the_row(name: str) -> bool:
     """False for such names as `average_rating` and `release_date`."""
     return not _NOT_OF_THE_ROW.search(normalised(name))
+
+
+def is_key(name: str) -> bool:
+    """An id of something else, or the row's number as pandas names it."""
+    is_row_number = normalised(name) in ("", "index", "unnamed0", "indexlevel0")
+    return is_row_number or name.endswith(("id", "Id", "ID", "No", "_no"))
+
+
+def is_time_of(name: str, day_name: str) -> bool:
+    """`order_time` goes with `order_date`, and `watch_time` does not."""
+    stem = re.sub("(date|day)$", "", normalised(day_name))
+    return normalised(name) in (stem + "time", "time", "timeofday", "clock", "hour")
+
+
+def is_opinion(name: str) -> bool:
+    """Whether true or false under this name says what the user made of the item."""
+    key = normalised(name)
+    return bool(_OPINION.search(key)) and not re.search("dislike|unlike|down|^(is)?not", key)
 
 
 def named_roles(header: Sequence[str], roles: Vocabulary) -> dict[str, list[int]]:

@@ -9,7 +9,8 @@ from gpucf.errors import InvalidInput
 
 Format = Literal["csv", "parquet", "jsonl"]
 
-SERIAL_DAYS = "spreadsheet"  # the date format of numbers that count days from 1900
+# The date formats of numbers that count days from 1900, and seconds or less from 1970.
+DAY_NUMBERS, UNIX = "spreadsheet", "unix"
 
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 
@@ -29,7 +30,7 @@ class ReadOptions:
     separator: str | None = None
     decimal: str | None = None
     keep_duplicates: bool = False  # for amounts that add up: no row is merged or left out
-    date_format: str | None = None  # as for strptime, such as "%d/%m/%Y", or "spreadsheet"
+    date_format: str | None = None  # codes such as "%d/%m/%Y", or "spreadsheet" or "unix"
     header: bool | None = None  # whether separated text starts with the columns' names
     skip_zeros: bool = False  # for files in which 0 stands for "not rated"
 
@@ -40,7 +41,7 @@ class ReadOptions:
             raise InvalidInput(f"{self.name('columns')} does not go with {self.spell('wide')}")
         if self.wide and self.header is False:
             raise InvalidInput(f"{self.spell('wide')} needs a header, which holds the item ids")
-        if self.date_format not in (None, SERIAL_DAYS) and "%" not in str(self.date_format):
+        if self.date_format not in (None, DAY_NUMBERS, UNIX) and "%" not in str(self.date_format):
             raise InvalidInput(
                 f"{self.name('date_format')} takes codes such as %d/%m/%Y, not {self.date_format!r}"
             )

@@ -1,154 +1,127 @@
-"""Roles by position, for columns with no telling names. What does not fit the order is refused."""
+"""Roles for columns with no telling names. Only the plain order is taken unasked."""
+
+from collections.abc import Iterable
 
 from gpucf.errors import InvalidInput
-from gpucf.files.cells import (
-    BLANKS,
-    is_date,
-    is_event,
-    is_fraction,
-    is_number,
-    is_small,
-    is_time,
-    is_value,
-    is_value_word,
-    mostly,
-)
+from gpucf.files import cells
 from gpucf.files.given import Roles
 from gpucf.files.names import is_known, normalised
 from gpucf.files.sheet import Sheet
 
 _FEWEST_FOR_A_PATTERN = 4  # rows
+_NO_IDS = (cells.is_date, cells.is_clock, cells.is_fraction, cells.is_event)
 
 
 def by_position(sheet: Sheet, named: Roles) -> Roles:
-    """User, item, then a value and a timestamp in either order. `named` must agree with that."""
-    options = sheet.options
+    spell = sheet.options.spell
     if "item" not in named and looks_wide(sheet, named):
         raise InvalidInput(
-            f"this looks like a table with a column for each item: read it with "
-            f"{options.spell('wide')}, or name its columns, as in "
-            + options.spell("columns", "user,item,rating")
+            f"this looks like a table with a column for each item: read it with {spell('wide')}, "
+            f"or name its columns, as in {spell('columns', 'user,item,rating')}"
         )
-    roles = _plain_order(sheet, named)
-    if roles and _is_one_item(sheet, roles):
+    roles = _likely_roles(sheet, named)
+    is_plain = _is_plain(sheet, roles, named)
+    if is_plain and _is_one_item(sheet, roles):
         raise InvalidInput(
             "there seems to be no item column, only users, their ratings and times: add one, "
-            "or if column 2 holds items, say so with "
-            + options.spell("columns", "user,item,timestamp")
+            f"or if column 2 holds items, say so with {spell('columns', 'user,item,timestamp')}"
         )
-    if roles and not _is_catalogue(sheet, named):
-        return roles
+    if is_plain and not _is_catalogue(sheet, named):
+        return {role: at for role, at in roles.items() if at < 4 or role == "clock"}
     if "item" in named and "user" not in named:
         raise InvalidInput(
             f"there is no user column, only {sheet.listing()}: add one, or name it, as in "
-            + options.spell("columns", f"user=NAME,item={named['item'] + 1}")
+            + spell("columns", f"user=NAME,item={named['item'] + 1}")
         )
+    words = {at: role for role, at in roles.items()}
+    order = ",".join(words.get(at, "-") for at in range(max(words, default=0) + 1))
     raise InvalidInput(
         f"expected a user, an item, then perhaps a rating and a time, but found {sheet.listing()}; "
-        f"name the columns, as in {options.spell('columns', _likely_order(sheet, named))}"
+        f"name the columns, as in {spell('columns', order if 'item' in roles else 'user,item')}"
     )
 
 
 def looks_wide(sheet: Sheet, named: Roles) -> bool:
     """Nothing but ratings and blanks after the first column, and too many or too odd for rows."""
-    if len(sheet.columns) < 2:
+    users, *others = sheet.samples or [[]]
+    values = [cell for column in others for cell in column if cell.lower() not in cells.BLANKS]
+    has_times = any(cells.mostly(cells.is_time, column) for column in others)
+    if has_times or not cells.mostly(cells.is_number, values):
         return False
-    users, *others = sheet.samples
-    cells = [cell for column in others for cell in column if cell.lower() not in BLANKS]
-    if not mostly(is_number, cells) or any(mostly(is_time, column) for column in others):
-        return False
-    if sum(map(any, others)) > 3:
-        return True
-    if "rating" in named:
-        return False
+    if (width := sum(map(any, others))) > 3 or "rating" in named:
+        return width > 3
     if sheet.header or not users[0] or is_known(users[0]):  # the ids may be numbers too
         return sheet.is_unique(0) or not all(item.isdecimal() for item in others[0])
-    return sum(map(any, others)) == 3 and all(map(is_small, cells)) and sheet.is_unique(0)
+    return width == 3 and all(map(cells.is_small, values)) and sheet.is_unique(0)
 
 
-def _plain_order(sheet: Sheet, named: Roles) -> Roles | None:
-    samples = sheet.samples
-    if len(samples) < 2 or any((sheet.header or [])[4:]) or not all(map(_may_be_ids, samples[:2])):
-        return None
-    roles = {"user": 0, "item": 1}
-    by_name = {at: role for role, at in named.items()}
-    for at, cells in enumerate(samples[2:4], 2):
-        if at in by_name:
-            roles.setdefault(by_name[at], at)
-        elif mostly(is_time, cells) and "timestamp" not in roles:
-            roles["timestamp"] = at
-        elif sheet.is_empty(at):
-            continue
-        elif "rating" not in roles and (any(map(is_value, cells)) or not any(cells)):
-            roles["rating"] = at
-        elif "rating" not in roles or not _is_remark(samples[roles["rating"]], cells):
-            return None
-    if _numbers_the_rows(samples[0]) and "rating" in roles and not sheet.header:
-        return roles if mostly(is_small, samples[roles["rating"]]) else None
-    return roles if all(roles.get(role) == at for role, at in named.items()) else None
+def _likely_roles(sheet: Sheet, named: Roles) -> Roles:
+    roles = dict(named)
+    columns = range(_numbers_the_rows(sheet), min(len(sheet.columns), 20))
+
+    def assign(role: str, fitting: Iterable[int]) -> None:
+        for at in fitting:
+            if at not in roles.values():
+                roles.setdefault(role, at)
+
+    values = [at for at in columns if _holds_values(sheet.samples[at])]
+    ids = [at for at in columns if not any(sheet.holds(test, at) for test in _NO_IDS)]
+    assign("event", (at for at in columns if at not in values and sheet.holds(cells.is_event, at)))
+    assign("user", ids)
+    assign("item", ids)
+    assign("timestamp", (at for at in columns if sheet.holds(cells.is_time, at)))
+    after_time = [at for at in columns if at - 1 == roles.get("timestamp")]
+    assign("clock", (at for at in after_time if sheet.holds(cells.is_clock, at)))
+    numbers = [at for at in columns[2:4] if any(map(cells.is_value, sheet.samples[at]))]
+    candidates = (
+        values if "event" in roles else [*(at for at in values if at < 4), *numbers, *values]
+    )
+    assign("rating", (at for at in candidates if at > roles.get("item", 0)))
+    return roles
 
 
-def _may_be_ids(cells: list[str]) -> bool:
-    return not any(mostly(test, cells) for test in (is_date, is_fraction, is_event))
+def _is_plain(sheet: Sheet, roles: Roles, named: Roles) -> bool:
+    """User and item, then a value and a time in either order. A review may follow the ratings."""
+    if (roles.get("user"), roles.get("item")) != (0, 1) or any((sheet.header or [])[4:]):
+        return False
+    if roles.get("event", 4) < 4 and "event" not in named:
+        return False
+    unassigned = [at for at in range(len(sheet.columns))[2:4] if at not in roles.values()]
+    is_rated = roles.get("rating") == 2 and sheet.holds(cells.is_small, 2)
+    remarks = [at for at in unassigned if is_rated and not sheet.is_numeric(at)]
+    return all(
+        sheet.is_empty(at) or (at in remarks and not sheet.holds(cells.is_event, at))
+        for at in unassigned
+    )
 
 
-def _is_remark(values: list[str], cells: list[str]) -> bool:
-    """Text after what are plainly ratings, such as a review, can be left out unasked."""
-    return mostly(is_small, values) and not mostly(is_number, cells) and not mostly(is_event, cells)
+def _holds_values(sample: list[str]) -> bool:
+    """Ratings and counts come down to small numbers somewhere, which codes need not."""
+    small = any(cells.is_number(cell) and len(cell.partition(".")[0]) < 3 for cell in sample)
+    are_words = any(sample) and all(map(cells.is_value_word, sample))
+    return are_words or (small and cells.mostly(cells.is_number, sample))
 
 
-def _numbers_the_rows(cells: list[str]) -> bool:
-    counts = ([str(start + row) for row in range(len(cells))] for start in (0, 1))
-    return len(cells) >= _FEWEST_FOR_A_PATTERN and cells in counts
+def _numbers_the_rows(sheet: Sheet) -> bool:
+    """Users may count up too, but then a rating or a time comes third."""
+    if sheet.header or len(sheet.columns) < 3 or len(sheet) < _FEWEST_FOR_A_PATTERN:
+        return False
+    first = sheet.samples[0]
+    counts_up = first in ([str(start + row) for row in range(len(first))] for start in (0, 1))
+    thirds = (cells.is_small, cells.is_value_word, cells.is_time)
+    return counts_up and any(sheet.samples[2]) and not any(sheet.holds(test, 2) for test in thirds)
 
 
 def _is_catalogue(sheet: Sheet, named: Roles) -> bool:
     """A list of users or items, one to a row, would pass for ratings by position."""
     if not sheet.header:
         return len(sheet.columns) > 4 and len(sheet) > 20 and sheet.is_unique(0)
-    if normalised(sheet.header[0]) == "id":
-        return True
-    return "rating" not in named and sheet.is_unique(0)
+    return normalised(sheet.header[0]) == "id" or ("rating" not in named and sheet.is_unique(0))
 
 
 def _is_one_item(sheet: Sheet, roles: Roles) -> bool:
     """In `user,stars,date`, the stars would pass for items."""
     users, items, *_ = sheet.samples
     each_once = len(set(users)) == len(users) >= _FEWEST_FOR_A_PATTERN
-    return (
-        "rating" not in roles and "timestamp" in roles and each_once and all(map(is_small, items))
-    )
-
-
-def _likely_order(sheet: Sheet, named: Roles) -> str:
-    """The roles that the cells suggest. It is only ever advice, so a wrong guess costs little."""
-    words = {at: role for role, at in named.items()}
-
-    def assign(role: str, columns: list[int]) -> int:
-        free = [at for at in columns if at not in words and any(sheet.samples[at])]
-        if role not in named and free:
-            words[free[0]] = role
-        return next((at for at, word in words.items() if word == role), 0)
-
-    cells = dict(enumerate(sheet.samples[:20]))
-    if len(cells) > 2 and _numbers_the_rows(cells[0]):
-        words.setdefault(0, "-")
-    assign(
-        "event",
-        [at for at in cells if not _holds_values(cells[at]) and mostly(is_event, cells[at])],
-    )
-    ids = [at for at in cells if _may_be_ids(cells[at])]
-    assign("user", ids)
-    item = assign("item", ids)
-    assign("timestamp", [at for at in cells if mostly(is_time, cells[at])])
-    assign("rating", [at for at in cells if at > item and _holds_values(cells[at])])
-    assign("title", [at for at in cells if at == item + 1 and not sheet.is_numeric(at)])
-    if not {"user", "item"} <= set(words.values()):
-        return "user,item,rating"
-    return ",".join(words.get(at, "-") for at in range(max(words) + 1))
-
-
-def _holds_values(cells: list[str]) -> bool:
-    """Ratings and counts come down to small numbers somewhere, which codes need not."""
-    small = any(is_number(cell) and len(cell.partition(".")[0]) < 3 for cell in cells)
-    return (small and mostly(is_number, cells)) or all(map(is_value_word, cells))
+    is_log = "rating" not in roles and "timestamp" in roles
+    return is_log and each_once and all(map(cells.is_small, items))

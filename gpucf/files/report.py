@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.interactions import Interactions
-from gpucf.data.times import NO_TIME, SECOND
+from gpucf.data.times import NO_TIME
 from gpucf.files.cells import mostly
-from gpucf.files.options import SERIAL_DAYS, ReadOptions
+from gpucf.files.options import ReadOptions
 
 _MANY_ZEROS = 0.2  # of the ratings
 _SHOWN_SAMPLES = 3
@@ -30,7 +30,8 @@ class BadRow(NamedTuple):
 class RatingsFile:
     """`ratings` keeps the source's order. It holds every event, and otherwise each pair once.
 
-    `columns` maps each role found (user, item, rating, timestamp, event, title) to where it was.
+    `columns` maps each role found to where it was. The value's role is `rating`, or where values
+    add up, `quantity` or `amount`.
     """
 
     ratings: Interactions
@@ -47,7 +48,7 @@ class RatingsFile:
 
     @property
     def has_rating(self) -> bool:
-        return "rating" in self.columns
+        return not self.ratings.valueless
 
     @property
     def timestamps(self) -> NDArray[np.datetime64] | None:
@@ -103,14 +104,6 @@ def zeros_notes(ratings: Interactions, options: ReadOptions) -> list[str]:
         f"that predictions go by real ratings, and {options.spell_setting('feedback', 'implicit')} "
         "keeps them as seen but not liked"
     ]
-
-
-def serial_days_notes(ratings: Interactions, options: ReadOptions) -> list[str]:
-    """Read as Unix times, a spreadsheet's days from 1982 to 2064 all fall on one day of 1970."""
-    if (times := ratings.times) is None or not 30_000 <= times.max() // SECOND <= 60_000:
-        return []
-    option = options.spell("date_format", SERIAL_DAYS)
-    return [f"the times are read as seconds from 1970; if they count days, give {option}"]
 
 
 def _some(cells: Sequence[str]) -> str:

@@ -1,11 +1,10 @@
-"""Any source as columns of cells, and the account of its bad rows."""
+"""Any source as Arrow columns, and the account of its bad rows."""
 
-import heapq
 import reprlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -13,41 +12,29 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import (
-    TEXT,
-    Column,
-    from_numpy,
-    from_texts,
-    is_numeric,
-    is_temporal,
-    is_text,
-    plain,
-    to_numpy,
-)
-from gpucf.files.cells import BLANKS, is_number, mostly
+from gpucf.files.cells import BLANKS, Test, is_number, mostly
 from gpucf.files.names import MARKER
 from gpucf.files.options import ReadOptions
 from gpucf.files.report import BadRow
 
 SAMPLE_ROWS = 200
+TEXT = pa.large_string()
 _SHOWN = 5
-_BLANKS = from_texts(BLANKS)
 
+Column = Any  # an Arrow array, chunked or not
 Rows = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-
-NO_ROWS: Rows = np.empty(0, np.intp)
 
 
 class Fault(NamedTuple):
     rows: Rows  # ascending
     cause: Callable[[int], str]  # what is wrong with one of them
 
+    def blank_in(self, column: Column) -> Rows:
+        return self.rows[blanks(column.take(self.rows))] if len(self.rows) else self.rows
 
-class Settled(NamedTuple):
-    keep: Mask
-    skipped: int
-    first_skipped: tuple[BadRow, ...]
+    def without(self, rows: Rows) -> "Fault":
+        return Fault(np.setdiff1d(self.rows, rows, assume_unique=True), self.cause)
 
 
 @dataclass
@@ -56,9 +43,9 @@ class Sheet:
     format: str
     header: list[str] | None
     columns: list[Column]
-    lines: Callable[[Rows], Rows] | None = None  # the line on which each of these rows starts
+    lines: Rows | None = None  # the line on which each row starts
     separator: str | None = None  # set for delimited text, whose cells are trimmed
-    broken: list[tuple[int, str]] = field(default_factory=list)  # lines that made no row, and why
+    broken: list[BadRow] = field(default_factory=list)  # lines that made no row
     notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -67,6 +54,11 @@ class Sheet:
     @property
     def is_export(self) -> bool:
         return MARKER in (self.header or ())
+
+    @cached_property
+    def samples(self) -> list[list[str]]:
+        """The first rows as text, column by column."""
+        return [texts_of(column[:SAMPLE_ROWS]) for column in self.columns]
 
     def name(self, column: int) -> str:
         return self.header[column] if self.header else ""
@@ -79,90 +71,65 @@ class Sheet:
             return f"the columns {reprlib.repr(self.header)}"
         return f"no header and rows like {reprlib.repr([c for s in self.samples for c in s[:1]])}"
 
-    def place(self, row: int) -> str:
-        return f"line {self.lines(np.array([row]))[0]}" if self.lines else f"row {row + 1}"
+    def bad_row(self, row: int, cause: str) -> BadRow:
+        unit, number = ("row", row + 1) if self.lines is None else ("line", self.lines[row])
+        return BadRow(int(number), f"{unit} {number}: {cause}")
 
-    def cell(self, row: int, column: int) -> str:
-        return texts_of(self.columns[column].slice(row, 1))[0]
-
-    @cached_property
-    def samples(self) -> list[list[str]]:
-        """The first rows that are not empty, as text, column by column."""
-        columns = [texts_of(column.slice(0, SAMPLE_ROWS)) for column in self.columns]
-        rows = [row for row in zip(*columns, strict=True) if any(row)]
-        return [[row[at] for row in rows] for at in range(len(columns))]
-
-    def distinct(self, column: int) -> list[str]:
-        """Every different filled cell, as text."""
-        cells = plain(self.columns[column])
-        cells = cells[:1] if pa.types.is_nested(cells.type) else pc.unique(cells)
-        return list(filter(None, texts_of(cells)))
+    def holds(self, test: Test, column: int) -> bool:
+        return mostly(test, self.samples[column])
 
     def is_numeric(self, column: int) -> bool:
-        return mostly(is_number, self.samples[column])
+        return self.holds(is_number, column)
 
     def is_empty(self, column: int) -> bool:
         cells = self.columns[column]
-        return bool(blanks(cells.slice(0, SAMPLE_ROWS)).all() and blanks(cells).all())
+        return bool(blanks(cells[:SAMPLE_ROWS]).all() and blanks(cells).all())
 
     def is_unique(self, column: int) -> bool:
         """Whether no filled cell repeats."""
-        cells, sample = plain(self.columns[column]), list(filter(None, self.samples[column]))
-        if len(set(sample)) < len(sample) or pa.types.is_nested(cells.type):
-            return False
-        filled = cells.take(from_numpy(np.flatnonzero(~blanks(cells))))
-        return len(pc.unique(filled)) == len(filled)
+        cells = self.columns[column]
+        parts = (part.filter(~blanks(part)) for part in (cells[:SAMPLE_ROWS], cells))
+        return not pa.types.is_nested(cells.type) and all(len(p.unique()) == len(p) for p in parts)
 
-    def is_filler(self, rows: Rows) -> Mask:
-        """Which of these rows of a text file are empty, or repeat the header."""
-        if self.separator is None or not len(rows):
-            return np.zeros(len(rows), bool)
-        empty, repeats = np.ones(len(rows), bool), np.full(len(rows), self.header is not None)
-        for at, column in enumerate(self.columns):
-            cells = pc.utf8_trim(column.take(from_numpy(rows)), " \t\xa0\ufeff")
-            none, heading = from_texts(["", self.name(at)])
-            empty &= to_numpy(pc.equal(cells, none), bool)
-            repeats &= to_numpy(pc.equal(cells, heading), bool)
-            if not (empty.any() or repeats.any()):
-                break
-        empty |= repeats
-        return empty
+    def settle(self, faults: Sequence[Fault]) -> tuple[Mask, int, tuple[BadRow, ...]]:
+        """Raise for the earliest bad row, unless those are skipped.
 
-    def settle(self, faults: list[Fault], excused: Rows = NO_ROWS) -> Settled:
-        """Raise for the earliest bad row, unless those are skipped. `excused` rows just go."""
+        Returns the rows to keep, how many were skipped, and the first of those.
+        """
         keep = np.ones(len(self), bool)
         for fault in faults:
             keep[fault.rows] = False
-        keep[excused] = True
         bad = np.flatnonzero(~keep)
-        keep[excused] = False
-        bad = bad[~self.is_filler(bad)]
-        count, bad = len(bad) + len(self.broken), bad[:_SHOWN]
-        lines = self.lines(bad) if self.lines and len(bad) else bad + 1
-        causes = [next(f.cause(row) for f in faults if row in f.rows) for row in bad.tolist()]
-        found = [*zip(lines.tolist(), causes, strict=True), *self.broken[:_SHOWN]]
-        unit = "line" if self.lines else "row"
-        first = [BadRow(at, f"{unit} {at}: {why}") for at, why in heapq.nsmallest(_SHOWN, found)]
+        shown = [
+            self.bad_row(row, next(fault.cause(row) for fault in faults if row in fault.rows))
+            for row in bad[:_SHOWN].tolist()
+        ]
+        count, first = len(bad) + len(self.broken), sorted(shown + self.broken)[:_SHOWN]
         if count and not self.options.skip_bad_rows:
             rest = "it" if count == 1 else f"all {count:,} bad rows"
             option = self.options.spell("skip_bad_rows")
             raise InvalidInput(f"{first[0].message} ({option} skips {rest})")
-        return Settled(keep, count, tuple(first))
+        return keep, count, tuple(first)
+
+
+def is_text(column: Column) -> bool:
+    return column.type in (pa.string(), TEXT)
 
 
 def blanks(column: Column) -> Mask:
-    column = plain(column)
-    blank = to_numpy(pc.is_null(column, nan_is_null=True), bool)
     if is_text(column):
-        blank |= to_numpy(pc.is_in(pc.ascii_lower(pc.utf8_trim_whitespace(column)), _BLANKS), bool)
-    return blank
+        cells = pc.ascii_lower(pc.utf8_trim_whitespace(column))
+        return np.array(pc.is_in(cells, pa.array([*BLANKS, None])), bool)
+    return np.array(column.is_null(nan_is_null=True), bool)
+
+
+def as_text(column: Column) -> Column:
+    """Trimmed text. Lists and other such cells show only their type."""
+    try:
+        return pc.utf8_trim_whitespace(column if is_text(column) else column.cast(TEXT))
+    except pa.ArrowException:
+        return pa.repeat(str(column.type), len(column))
 
 
 def texts_of(column: Column) -> list[str]:
-    """Trimmed text, empty for a null. Lists and other such cells show only their type."""
-    column = plain(column)
-    if not (is_text(column) or is_numeric(column) or is_temporal(column)):
-        return [str(column.type)] * len(column)
-    if pa.types.is_timestamp(column.type):
-        column = column.cast(pa.timestamp(column.type.unit))  # naming a zone needs its database
-    return [(cell or "").strip() for cell in column.cast(TEXT).to_pylist()]
+    return [cell or "" for cell in as_text(column).to_pylist()]

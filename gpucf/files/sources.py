@@ -5,17 +5,17 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 import pyarrow as pa
+import pyarrow.parquet
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import from_texts
 from gpucf.files.delimited import read_delimited
+from gpucf.files.json_lines import ADVICE, read_json_lines
 from gpucf.files.options import ReadOptions
 from gpucf.files.sheet import Sheet
 from gpucf.files.tables import sheet_of
@@ -26,6 +26,10 @@ _ALWAYS_UNPACKED = 64 << 20
 _JSON_OBJECT = re.compile(rb'^[ \t]*\{\s*"[^",\n][^"\n]*"\s*:', re.MULTILINE)
 _JSON_ARRAY = re.compile(rb'\s*\[\s*(\[|\{\s*")')
 _CODECS = {b"\x1f\x8b": "gzip", b"\x28\xb5\x2f\xfd": "zstd", b"BZh91AY": "bz2"}
+_BINARY_FORMATS: dict[bytes, tuple[str, Callable[[Any], Any]]] = {
+    b"PAR1": ("Parquet", lambda file: pyarrow.parquet.ParquetFile(file).read()),
+    b"ARROW1": ("Feather", lambda file: pa.ipc.open_file(file).read_all()),
+}
 _OTHER_FORMATS = {
     b"%%MatrixMarket": "a Matrix Market file; pass what scipy.io.mmread makes of it",
     b"PK\x03\x04": "a zip archive or a workbook; unpack it, or save the sheet as CSV",
@@ -40,35 +44,27 @@ def open_sheet(source: Any, options: ReadOptions) -> Sheet:
         return sheet_of(source, options)
     try:
         if source not in ("-", "") and Path(source).is_dir():
-            return sheet_of(_read_parts(Path(source)), options, "a folder of Parquet files")
+            return sheet_of(_read_folder(Path(source)), options, "a folder of Parquet files")
         data = sys.stdin.buffer.read() if source == "-" else Path(source).read_bytes()
     except InvalidInput:
         raise
     except (OSError, ValueError) as error:
         raise InvalidInput(f"cannot be read: {getattr(error, 'strerror', error)}") from None
     data = _unpacked(data)
-    if data.startswith(b"PAR1") and b"\0" in data:
-        return sheet_of(_read_parquet(data), options, "Parquet")
-    if data.startswith(b"ARROW1\0"):
-        with _unless_damaged("Feather"):
-            table = pa.ipc.open_file(data).read_all()
-            table.validate(full=True)
-        return sheet_of(table, options, "Feather")
+    for start, (format, read) in _BINARY_FORMATS.items():
+        if data.startswith(start) and b"\0" in data:
+            with _unless_damaged(format):
+                table = read(pa.BufferReader(data))
+                table.validate(full=True)
+            return sheet_of(table, options, format)
     for start, what in _OTHER_FORMATS.items():
         if data.startswith(start):
             raise InvalidInput(f"is {what}")
-    return _read_text(_as_utf8(data, options), options)
-
-
-def _read_text(data: bytes, options: ReadOptions) -> Sheet:
-    is_array = _JSON_ARRAY.match(data)
-    if not is_array and not _JSON_OBJECT.search(data, 0, 4096):
-        return read_delimited(data, options)
-    from gpucf.files.json_lines import ADVICE, read_json_lines
-
-    if is_array:
+    data = _as_utf8(data, options)
+    if _JSON_ARRAY.match(data):
         raise InvalidInput(f"is a JSON array; {ADVICE}")
-    return read_json_lines(data, options)
+    read_text = read_json_lines if _JSON_OBJECT.search(data, 0, 4096) else read_delimited
+    return read_text(data, options)
 
 
 @contextmanager
@@ -113,39 +109,33 @@ def _as_utf8(data: bytes, options: ReadOptions) -> bytes:
     return data.removeprefix(codecs.BOM_UTF8)
 
 
-def _read_parquet(data: bytes) -> Any:
-    from pyarrow.parquet import ParquetFile  # read_table and pyarrow.dataset import pandas
-
-    with _unless_damaged("Parquet"):
-        table = ParquetFile(pa.BufferReader(data)).read()
-        table.validate(full=True)
-    return table
-
-
-def _parquet_parts(folder: Path) -> Iterator[Path]:
+def _read_folder(folder: Path) -> Any:
     """Spark and its relatives keep their own records under names that start with _ or a dot."""
+    from pyarrow.dataset import HivePartitioning, dataset
+
     if (folder / "_delta_log").exists():  # its folder also holds the rows it has deleted
         raise InvalidInput("is a Delta table; save it as plain Parquet")
-    for path in sorted(path for path in folder.iterdir() if path.name[0] not in "._"):
-        if path.is_dir() and "=" in path.name:
-            yield from _parquet_parts(path)
-        elif path.is_file() and path.suffix == ".parquet":
-            yield path
-
-
-def _read_parts(folder: Path) -> Any:
-    tables = []
-    for part in _parquet_parts(folder):
-        table = _read_parquet(part.read_bytes())
-        # A folder named event=view holds a column that its files leave out.
-        for key, text in (name.split("=", 1) for name in part.parent.relative_to(folder).parts):
-            if key not in table.column_names:
-                cell = None if text == "__HIVE_DEFAULT_PARTITION__" else unquote(text)
-                table = table.append_column(key, pa.repeat(from_texts([cell])[0], len(table)))
-        tables.append(table)
-    if not tables:
+    parts = [
+        part
+        for part in sorted(path.relative_to(folder) for path in folder.rglob("[!._]*.parquet"))
+        if all("=" in name and name[0] not in "._" for name in part.parent.parts)
+    ]
+    if not parts:
         raise InvalidInput("cannot be read: it is a folder with no .parquet files")
-    try:
-        return pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise InvalidInput(f"holds Parquet files that do not fit together: {error}") from None
+    root = folder.absolute()
+    paths = [str(root / part) for part in parts]
+    with _unless_damaged("Parquet"):
+        schema = pa.unify_schemas(
+            [*map(pyarrow.parquet.read_schema, paths)], promote_options="permissive"
+        )
+        # A folder named user=007 holds a column that its files leave out. It must stay text.
+        names = [name.partition("=")[0] for name in parts[0].parent.parts]
+        keys = pa.schema((name, pa.string()) for name in names if name not in schema.names)
+        table = dataset(
+            paths,
+            pa.schema([*schema, *keys]),
+            partitioning=HivePartitioning(keys),
+            partition_base_dir=str(root),
+        ).to_table()
+        table.validate(full=True)
+    return table

@@ -4,7 +4,7 @@ import re
 import reprlib
 import sys
 from collections.abc import Generator, Iterable, Mapping
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from numbers import Integral
 from typing import Any
@@ -14,10 +14,9 @@ import numpy as np
 import pyarrow as pa
 
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import Column, from_numpy, from_texts
 from gpucf.files.names import RATING_ROLES, named_roles
 from gpucf.files.options import ReadOptions
-from gpucf.files.sheet import Sheet
+from gpucf.files.sheet import TEXT, Column, Sheet
 
 MAX_KEYS = 1_000
 
@@ -44,31 +43,43 @@ def sheet_of(table: Any, options: ReadOptions, format: str = "table") -> Sheet:
         names, columns = table.column_names, table.columns
     is_narrow = len(names) <= 4 or bool(options.columns)
     unnamed = not options.wide and is_narrow and all(map(_UNNAMED.fullmatch, names))
-    return Sheet(options, format, None if unnamed else names, columns)
+    return Sheet(options, format, None if unnamed else names, list(map(plain, columns)))
 
 
-def column_of(values: Iterable[Any]) -> Column:
+def plain(column: Column) -> Column:
+    """Without the types that not every compute function takes."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        values = TEXT if pa.types.is_string_view(kind.value_type) else kind.value_type
+        return plain(column.cast(pa.dictionary(kind.index_type, values)).cast(values))
+    if pa.types.is_string_view(kind) or pa.types.is_null(kind) or pa.types.is_time(kind):
+        return column.cast(TEXT)
+    if pa.types.is_timestamp(kind):
+        return column.cast(pa.timestamp(kind.unit))  # in UTC; naming a zone needs its database
+    if pa.types.is_duration(kind):  # a cast would make it a number or a time
+        return pa.nulls(len(column), TEXT)
+    if isinstance(kind, pa.BaseExtensionType):  # such as UUIDs
+        return _from_values(column.to_pylist())
+    return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+
+
+def _from_values(cells: list[Any]) -> Column:
     """Python values of mixed types as text, or as lists of text. Any other value is missing."""
-    cells = list(values)
     if not any(isinstance(cell, list | tuple) for cell in cells):
-        return from_texts([_text(cell) for cell in cells])
-    lists = [cell if isinstance(cell, list | tuple) else [cell] for cell in cells]
-    offsets = from_numpy(np.cumsum([0, *map(len, lists)], dtype=np.int64))
-    flat = from_texts([_text(value) for cell in lists for value in cell])
-    return pa.LargeListArray.from_arrays(offsets, flat)
+        return pa.array(map(_text, cells), TEXT)
+    lists = (cell if isinstance(cell, list | tuple) else [cell] for cell in cells)
+    return pa.array([list(map(_text, cell)) for cell in lists], pa.large_list(TEXT))
 
 
 def _text(value: Any) -> str | None:
     if isinstance(value, str):
         return value if value.isascii() or not re.search("[\ud800-\udfff]", value) else None
-    if isinstance(value, bool):
-        return str(value)
     if isinstance(value, float | np.floating):
         whole = value.is_integer() and abs(float(value)) < 2**53
         return None if np.isnan(value) else str(int(value) if whole else value)
-    if isinstance(value, Integral):
+    if isinstance(value, Integral) and not isinstance(value, bool):
         return str(int(value)) if int(value).bit_length() < 10_000 else None
-    if isinstance(value, Decimal | date | UUID | np.datetime64 | np.bool_):
+    if isinstance(value, Decimal | date | time | UUID | np.datetime64 | bool | np.bool_):
         return str(value) if value == value else None  # NaT is a date
     return None
 
@@ -87,7 +98,7 @@ def _from_rows(rows: Iterable[Any]) -> Named:
                 raise InvalidInput(f"has more than {MAX_KEYS:,} different keys")
         for key, column in cells.items():
             column.append(row.get(key))
-    return list(map(str, cells)), list(map(column_of, cells.values()))
+    return list(map(str, cells)), list(map(_from_values, cells.values()))
 
 
 def _from_array(array: Any, options: ReadOptions) -> list[Column]:
@@ -96,8 +107,7 @@ def _from_array(array: Any, options: ReadOptions) -> list[Column]:
             f"an array holds (user, item[, rating]) rows, but this one has shape {array.shape}; "
             "pass a users x items matrix as a SciPy sparse matrix"
         )
-    numeric = array.dtype.kind in "iuf" and array.dtype.itemsize <= 8
-    return [from_numpy(column) if numeric else column_of(column.tolist()) for column in array.T]
+    return [plain(_converted(column)) for column in array.T]
 
 
 def _from_pandas(frame: Any, wide: bool) -> Named:
@@ -115,11 +125,11 @@ def _from_pandas(frame: Any, wide: bool) -> Named:
     if needs_index:
         names = [str(name or "") for name in index.names] + names
         series = [index.get_level_values(at) for at in range(index.nlevels)] + series
-    return names, [_from_series(column) for column in series]
+    return names, list(map(_converted, series))
 
 
-def _from_series(series: Any) -> Column:
+def _converted(values: Any) -> Column:
     try:
-        return pa.array(series, from_pandas=True)
+        return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):
-        return column_of(series.tolist())
+        return _from_values(values.tolist())

@@ -10,30 +10,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucf.data.times import NO_TIME, SECOND, Times, as_time, from_unix
-from gpucf.files.arrays import (
-    TEXT,
-    Column,
-    factorise,
-    from_numpy,
-    is_numeric,
-    is_temporal,
-    is_text,
-    plain,
-    to_numpy,
-)
+from gpucf.data.times import HOUR, NO_TIME, SECOND, Times, as_time, from_unix
 from gpucf.files.cells import mostly
-from gpucf.files.options import SERIAL_DAYS
-from gpucf.files.sheet import NO_ROWS, SAMPLE_ROWS, Mask, Rows, Sheet, blanks, texts_of
+from gpucf.files.options import DAY_NUMBERS, UNIX
+from gpucf.files.sheet import SAMPLE_ROWS, Column, Fault, Mask, Sheet, as_text, blanks, texts_of
+from gpucf.files.values import factorise
 
 _DAYS = ("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y")
-_DAY_FIRST = ("%d/%m/%Y", "%d-%m-%Y")
-_MONTH_FIRST = ("%m/%d/%Y", "%m-%d-%Y")
+_DAY_FIRST, _MONTH_FIRST = ("%d/%m/%Y", "%d-%m-%Y"), ("%m/%d/%Y", "%m-%d-%Y")
 _CLOCKS = ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M %p", "%I:%M:%S %p")  # besides ISO 8601
 _DAY_AND_CLOCK = r"(?s)^(?P<day>.*?)(?:[ T,]+(?P<clock>\d\d?:\d\d.*))?$"
 _SHORT_DAY_AND_CLOCK = r"^(?P<day>[^ T,]*)(?:[ T,]+(?P<clock>\d.*))?$"  # several times as fast
-_SERIAL_DAY = r"^(?P<days>\d{1,6}(?:[.,]\d+)?)$"
-_SERIAL_OF_1970 = 25_569
 _NUMBER = r"^-?\d+(\.\d*)?([eE][-+]?\d+)?$"
 # Numbers that spell a date, and are no Unix time.
 _COMPACT = {
@@ -42,119 +29,148 @@ _COMPACT = {
 }
 _FIRST, _LAST = as_time(datetime.min), as_time(datetime.max)
 _MIDNIGHT = as_time(datetime(1900, 1, 1))  # the day that strptime gives a bare time of day
+_DAY_NUMBER_OF_1970, _DAY_NUMBER_OF_2100 = 25_569, 73_051
 
 
 class Moments(NamedTuple):
     times: Times  # NO_TIME where a cell is blank, unreadable or ambiguous
-    unreadable: Rows
-    ambiguous: Rows = NO_ROWS  # could have the day or the month first
+    unreadable: Fault
+    ambiguous: Fault  # could have the day or the month first
+    doubt: str | None  # about the whole column
 
 
-def read_times(sheet: Sheet, at: int) -> Moments:
-    column = plain(sheet.columns[at])
+def read_times(sheet: Sheet, at: int, clock_at: int | None) -> Moments:
+    """`clock_at` is a column with the time of day, where `at` holds only the day."""
+    column, options = sheet.columns[at], sheet.options
     compact = (f for f, form in _COMPACT.items() if mostly(form.fullmatch, sheet.samples[at]))
-    pattern = sheet.options.date_format or next(compact, None)
-    pattern = pattern if is_text(column) or is_numeric(column) else None
-    ambiguous = NO_ROWS
-    times: Times | None
-    if pattern == SERIAL_DAYS:
-        times = _serial_days(column)
-    elif pattern or (times := _typed(column)) is None:
-        cells = _filled_texts(column)
-        if pattern or (times := _typed(cells)) is None:
-            times, ambiguous = _spelled(cells, pattern)
-    if times.min(initial=0) >= _FIRST and times.max(initial=0) <= _LAST:
-        return Moments(times, NO_ROWS)
-    unknown = np.flatnonzero((times < _FIRST) | (times > _LAST))
-    times[unknown] = NO_TIME
-    filled = unknown[~blanks(column.take(from_numpy(unknown)))]
-    return Moments(times, np.setdiff1d(filled, ambiguous), ambiguous)
+    times, is_ambiguous = _times(column, options.date_format or next(compact, None))
+    doubt = None
+    if not options.date_format and _may_count_days(times):
+        doubt = (
+            f"{sheet.label(at)} could hold a spreadsheet's day numbers or seconds from 1970; say "
+            f"which with {options.spell('date_format', DAY_NUMBERS)} or "
+            + options.spell("date_format", UNIX)
+        )
+    if clock_at is not None:
+        times = np.where(times % (24 * HOUR), times, _at_clock(times, sheet.columns[clock_at]))
+
+    def cell(row: int) -> str:
+        shown = (sheet.columns[part] for part in (at, clock_at) if part is not None)
+        return " ".join(texts_of(part[row : row + 1])[0] for part in shown)[:40]
+
+    def unreadable(row: int) -> str:
+        if options.date_format:
+            return f"timestamp {cell(row)!r} does not fit {options.date_format!r}"
+        example = options.spell("date_format", "%d/%m/%y")
+        return f"timestamp {cell(row)!r} is no date or Unix time; give its form, as in {example}"
+
+    def ambiguous(row: int) -> str:
+        is_dashed = "-" in cell(row)[:3]
+        day, month = (
+            options.spell("date_format", f[is_dashed]) for f in (_DAY_FIRST, _MONTH_FIRST)
+        )
+        return (
+            f"timestamp {cell(row)!r} could have the day or the month first, and the other rows do "
+            f"not settle it; say which with {day} or {month}"
+        )
+
+    unknown = Fault(np.flatnonzero((times < _FIRST) | (times > _LAST)), unreadable)
+    times[unknown.rows] = NO_TIME
+    open_ = Fault(np.flatnonzero(is_ambiguous), ambiguous)
+    return Moments(
+        times, unknown.without(unknown.blank_in(column)).without(open_.rows), open_, doubt
+    )
 
 
-def _serial_days(column: Column) -> Times:
-    cells = pc.extract_regex(pc.utf8_trim_whitespace(column.cast(TEXT)), _SERIAL_DAY).flatten()[0]
-    days = to_numpy(pc.replace_substring(cells, ",", "."), np.float64, np.nan)
-    return from_unix(np.rint((days - _SERIAL_OF_1970) * 86_400))
+def _may_count_days(times: Times) -> bool:
+    """Sequence numbers start low, and Unix times are far larger."""
+    if not 0 < (last := times.max(initial=0)) < _DAY_NUMBER_OF_2100 * SECOND:
+        return False
+    return bool(times.min(where=times > 0, initial=last) >= _DAY_NUMBER_OF_1970 * SECOND)
 
 
-def _filled_texts(column: Column) -> Column:
-    """Trimmed text, with nulls for the blanks."""
-    if not (is_text(column) or is_numeric(column)):
-        return pa.nulls(len(column), TEXT)
-    if pa.types.is_floating(column.type):  # or 20240131.0 would be written with an exponent
+def _times(column: Column, form: str | None) -> tuple[Times, Mask]:
+    """The times, and which of them have two readings."""
+    is_ambiguous = np.zeros(len(column), bool)
+    form = None if form == UNIX or pa.types.is_temporal(column.type) else form
+    if not form and (times := _cast(column)) is not None:
+        return times, is_ambiguous
+    if pa.types.is_floating(column.type) and form != DAY_NUMBERS:  # text would have an exponent
         column = column.cast(pa.int64(), safe=False)
-    cells = pc.utf8_trim_whitespace(column.cast(TEXT))
-    cells = cells.take(from_numpy(np.arange(len(cells)), ~blanks(cells)))
-    return pc.replace_substring(cells, " UTC", "Z")
+    cells = pc.if_else(blanks(column), None, pc.replace_substring(as_text(column), " UTC", "Z"))
+    if form == DAY_NUMBERS:
+        days = np.asarray(_numbers(pc.replace_substring(cells, ",", ".")))
+        seconds = np.rint((days - _DAY_NUMBER_OF_1970) * 86_400)
+        return from_unix(np.where(days < 10**6, seconds, np.nan)), is_ambiguous
+    if form and re.search("%[HIMXc]", form):
+        distinct, codes = factorise(cells)
+        return _parsed(distinct, [form])[codes], is_ambiguous
+    if not form and (times := _cast(cells)) is not None:
+        return times, is_ambiguous
+    # Days and times of day repeat, so each distinct one is parsed once, by Python's strict rules.
+    is_short = not form and not re.search("[A-Za-z]{3}", " ".join(texts_of(cells[:SAMPLE_ROWS])))
+    parts = pc.extract_regex(cells, _SHORT_DAY_AND_CLOCK if is_short else _DAY_AND_CLOCK)
+    days, clocks = parts.flatten()
+    distinct, codes = factorise(days)
+    midnights, is_open = _days(distinct, form)
+    return _at_clock(midnights[codes], clocks), is_open[codes]
 
 
-def _typed(column: Column) -> Times | None:
-    """By Arrow's casts, if the cells are all dates, all numbers or all ISO 8601."""
-    if is_temporal(column):
-        return to_numpy(column.cast(pa.timestamp("us"), safe=False), np.int64, NO_TIME)
-    if is_numeric(column) and not pa.types.is_boolean(column.type):
-        times = to_numpy(column, np.int64 if pa.types.is_integer(column.type) else np.float64)
-        if times.dtype == np.int64 and times.view(np.uint64).max(initial=0) < 2**32:
-            times *= SECOND  # the usual case, in one pass and in place
-        else:
-            times = from_unix(times)
-        if column.null_count:
-            times[blanks(column)] = NO_TIME
-        return times
+def _cast(column: Column) -> Times | None:
+    """By Arrow, if the cells are all dates, all numbers or all ISO 8601."""
     dates = [pa.timestamp(unit, zone) for unit in ("us", "ns") for zone in (None, "UTC")]
-    for kind in (pa.int64(), pa.float64(), *dates) if is_text(column) else ():
-        with suppress(pa.ArrowInvalid):
-            column.slice(0, SAMPLE_ROWS).cast(kind)  # a cast goes on to the end before it fails
-            return _typed(column.cast(kind))
+    is_typed = pa.types.is_timestamp(column.type) or pa.types.is_date(column.type)
+    for kind in dates if is_typed else (pa.int64(), pa.float64(), *dates):
+        with suppress(pa.ArrowException):
+            column[:SAMPLE_ROWS].cast(kind)  # a cast goes on to the end before it fails
+            typed: Times = np.asarray(column.cast(kind))
+            if kind in dates:
+                return typed.astype("datetime64[us]").view(np.int64)
+            is_seconds = typed.dtype == np.int64 and typed.view(np.uint64).max(initial=0) < 2**32
+            return typed * SECOND if is_seconds else from_unix(typed)  # the usual case in one pass
     return None
 
 
-def _spelled(cells: Column, pattern: str | None) -> tuple[Times, Rows]:
-    """The times, and the rows that have two readings.
-
-    Days and times of day repeat, so each distinct one is parsed once, by Python's strict rules.
-    """
-    if pattern and re.search("%[HIMXc]", pattern):
-        distinct, codes = factorise(cells)
-        return _parsed(texts_of(distinct), [pattern])[codes], NO_ROWS
-    has_words = any(re.search("[A-Za-z]{3}", cell) for cell in texts_of(cells[:SAMPLE_ROWS]))
-    form = _DAY_AND_CLOCK if pattern or has_words else _SHORT_DAY_AND_CLOCK
-    parts = pc.extract_regex(cells, form).flatten()
-    (days, day_codes), (clocks, clock_codes) = map(factorise, parts)
-    midnights, is_unclear = _days(days, pattern)
-    day = midnights[day_codes]
-    clock = np.array(list(map(_clock, texts_of(clocks))), np.int64)[clock_codes]
-    times = np.where((day == NO_TIME) | (clock == NO_TIME), NO_TIME, day + clock)
-    return times, np.flatnonzero(is_unclear[day_codes])
+def _numbers(cells: Column) -> Column:
+    return pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None).cast(pa.float64())
 
 
-def _days(days: Column, pattern: str | None) -> tuple[Times, Mask]:
+def _days(days: Column, form: str | None) -> tuple[Times, Mask]:
     """Each day's midnight, and the days left open because not just one order fits them all."""
-    is_number = to_numpy(pc.match_substring_regex(days, _NUMBER), bool) & (pattern is None)
-    numbers, texts = (days.take(from_numpy(np.flatnonzero(at))) for at in (is_number, ~is_number))
-    day_first, month_first = readings = np.empty((2, len(days)), np.int64)
-    readings[:, is_number] = from_unix(to_numpy(numbers, np.float64))  # Unix times among text
-    for reading, forms in zip(readings, (_DAY_FIRST, _MONTH_FIRST), strict=True):
-        reading[~is_number] = _parsed(texts_of(texts), [pattern] if pattern else (*forms, *_DAYS))
+    if form:
+        return _parsed(days, [form]), np.zeros(len(days), bool)
+    unix = from_unix(np.asarray(_numbers(days)))
+    spelled = np.flatnonzero(unix == NO_TIME)
+    day_first, month_first = unix, unix.copy()
+    day_first[spelled] = _parsed(days.take(spelled), (*_DAY_FIRST, *_DAYS))
+    month_first[spelled] = _parsed(days.take(spelled), (*_MONTH_FIRST, *_DAYS))
     needs_day_first = ((month_first == NO_TIME) & (day_first != NO_TIME)).any()
     needs_month_first = ((day_first == NO_TIME) & (month_first != NO_TIME)).any()
-    is_unclear = (day_first != month_first) & (needs_day_first == needs_month_first)
-    times = np.where(is_unclear, NO_TIME, month_first if needs_month_first else day_first)
-    return times, is_unclear
+    is_open = (day_first != month_first) & (needs_day_first == needs_month_first)
+    return np.where(is_open, NO_TIME, month_first if needs_month_first else day_first), is_open
 
 
-def _clock(text: str) -> int:
-    """The microseconds from midnight in UTC."""
+def _at_clock(midnights: Times, clocks: Column) -> Times:
+    """A blank time of day is midnight."""
+    distinct, codes = factorise(clocks)
+    texts = np.where(blanks(distinct), "00:00", texts_of(distinct))
+    offsets = np.array([_since_midnight(text) for text in texts.tolist()], np.int64)[codes]
+    return np.where((midnights == NO_TIME) | (offsets == NO_TIME), NO_TIME, midnights + offsets)
+
+
+def _since_midnight(clock: str) -> int:
     with suppress(ValueError):
-        return as_time(datetime.fromisoformat(f"1970-01-01T{text or '00:00'}"))
-    moment = int(_parsed([text], _CLOCKS)[0])
+        return as_time(datetime.fromisoformat(f"1970-01-01T{clock}"))
+    moment = _moment(clock, _CLOCKS)
     return NO_TIME if moment == NO_TIME else moment - _MIDNIGHT
 
 
-def _parsed(texts: list[str], patterns: Sequence[str]) -> Times:
-    times = np.full(len(texts), NO_TIME)
-    for pattern in patterns:
-        for at in np.flatnonzero(times == NO_TIME).tolist():
-            with suppress(ValueError, re.error):
-                times[at] = as_time(datetime.strptime(texts[at], pattern))
-    return times
+def _parsed(texts: Column, forms: Sequence[str]) -> Times:
+    return np.array([_moment(text, forms) for text in texts_of(texts)], np.int64)
+
+
+def _moment(text: str, forms: Sequence[str]) -> int:
+    for form in forms:
+        with suppress(ValueError, re.error):
+            return as_time(datetime.strptime(text, form))
+    return NO_TIME

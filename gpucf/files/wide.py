@@ -1,71 +1,73 @@
-"""Ratings from a table with a row for each user and a column for each item, or the reverse."""
+"""A table of users by items, or the reverse, turned into one with a rating to a row."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from gpucf.data.interactions import Interactions
-from gpucf.data.meaning import RATINGS, Meaning
 from gpucf.errors import InvalidInput
-from gpucf.files.arrays import TEXT, Column, chunks_of, from_numpy, plain
-from gpucf.files.duplicates import find_duplicates
-from gpucf.files.ids import Ids, read_ids
+from gpucf.files.columns import Columns
 from gpucf.files.names import RATING_ROLES, named_roles, normalised, value_kind
-from gpucf.files.numbers import read_numbers
-from gpucf.files.report import RatingsFile, zeros_notes
-from gpucf.files.sheet import SAMPLE_ROWS, Fault, Rows, Sheet, blanks
+from gpucf.files.report import BadRow
+from gpucf.files.sheet import TEXT, Rows, Sheet, as_text, blanks, texts_of
 from gpucf.validation import as_id
 
 _SUMMARIES = ("total", "totals", "grandtotal", "average")
 
 
-def wide_ratings_of(sheet: Sheet) -> RatingsFile:
-    header = sheet.header or []
+@dataclass(kw_only=True)
+class _Melted(Sheet):
+    """Its columns are a cell's row id, its heading and its value."""
+
+    wide: Sheet
+    key: int  # the column of ids there
+    row_of: Rows
+
+    def label(self, column: int) -> str:
+        return (self.wide.label(self.key), "the header", "the cells")[column]
+
+    def bad_row(self, row: int, cause: str) -> BadRow:
+        heading = self.columns[1][row].as_py()
+        return self.wide.bad_row(self.row_of[row], f"{cause}, under {heading[:60]!r}")
+
+
+def melted(sheet: Sheet) -> tuple[Sheet, Columns]:
     key, down, across = _orientation(sheet)
-    rows = read_ids(sheet, key, f"{down} id")
-    others = [at for at in range(len(header)) if at != key]
-    notes = list(sheet.notes)
-    if len(others) > 1 and normalised(header[others[-1]]) in _SUMMARIES:
+    others = [at for at in range(len(sheet.columns)) if at != key]
+    notes, height = list(sheet.notes), len(sheet)
+    if len(others) > 1 and normalised(sheet.name(others[-1])) in _SUMMARIES:
         notes.append(f"not used: {sheet.label(others.pop())}")
+    if height > 1 and normalised(last := texts_of(sheet.columns[key][-1:])[0]) in _SUMMARIES:
+        notes.append(f"not used: the row {last!r}")
+        height -= 1
 
-    # The filled cells, column by column.
-    columns = [plain(sheet.columns[at]) for at in others]
-    filled = [np.flatnonzero(~blanks(column)) for column in columns]
-    names = _column_ids(header, others, filled, f"{across} id")
-    cells = _joined([one.take(from_numpy(at)) for one, at in zip(columns, filled, strict=True)])
-    row_of = np.concatenate(filled)
-    column_of = np.repeat(np.arange(len(filled), dtype=np.int32), [len(at) for at in filled])
-    numbers = read_numbers(sheet, cells, row_of=row_of)
-    bad = numbers.fault.rows
-
-    def cause(row: int) -> str:
-        cell = int(bad[row_of[bad] == row][0])
-        return f"{numbers.fault.cause(cell)}, under {sheet.label(others[column_of[cell]])}"
-
-    keep, skipped, first_skipped = sheet.settle([rows.fault, Fault(np.unique(row_of[bad]), cause)])
-    if (summary := _summary_row(rows, np.flatnonzero(keep))) is not None:
-        keep[summary] = False
-        notes.append(f"not used: the row {rows.distinct[rows.codes[summary]]!r}")
-
-    sides = {down: (rows.distinct, rows.codes[row_of]), across: (names, column_of)}
-    meaning = RATINGS if numbers.are_words else Meaning()
-    (users, user_codes), (items, item_codes) = sides["user"], sides["item"]
-    order = np.argsort(row_of, kind="stable")
-    ratings = Interactions(users, items, user_codes, item_codes, numbers.values, meaning=meaning)
-    wanted = keep[row_of] & ((numbers.values != 0) | (not sheet.options.skip_zeros))
-    ratings = ratings.take(order[wanted[order]])
-    latest = None if sheet.options.keep_duplicates else find_duplicates(ratings, None).latest
-    places = {down: sheet.label(key), across: "the header", "rating": "the cells"}
-    return RatingsFile(
-        ratings=ratings if latest is None else ratings.take(latest),
-        format=f"{sheet.format}, wide",
-        columns={role: places[role] for role in ("user", "item", "rating")},
-        samples={"user": ratings.users[:SAMPLE_ROWS], "item": ratings.items[:SAMPLE_ROWS]},
-        merged_by="dropped, keeping the last row",
-        duplicates=0 if latest is None else int(np.count_nonzero(~latest)),
-        skipped=skipped,
-        first_skipped=first_skipped,
-        notes=(*notes, *zeros_notes(ratings, sheet.options)),
+    parts = [sheet.columns[at][:height] for at in others]
+    if len({part.type for part in parts}) > 1:
+        parts = list(map(as_text, parts))
+        parts = [part.cast(TEXT) for part in parts]
+    cells = pa.concat_tables(pa.table({"cell": part}) for part in parts)["cell"]
+    row_of, column_of = np.nonzero(~blanks(cells).reshape(len(parts), height).T)
+    _check_headings(sheet, [others[at] for at in np.unique(column_of)], f"{across} id")
+    columns = [
+        sheet.columns[key].take(row_of),
+        pa.array([sheet.name(at) for at in others], TEXT).take(column_of),
+        cells.take(column_of * height + row_of),
+    ]
+    long = _Melted(
+        sheet.options,
+        f"{sheet.format}, wide",
+        None,
+        columns,
+        None,
+        sheet.separator,
+        sheet.broken,
+        notes,
+        wide=sheet,
+        key=key,
+        row_of=row_of,
     )
+    sides = {down: 0, across: 1}
+    return long, Columns({"user": sides["user"], "item": sides["item"], "rating": 2}, "value")
 
 
 def _orientation(sheet: Sheet) -> tuple[int, str, str]:
@@ -88,29 +90,10 @@ def _orientation(sheet: Sheet) -> tuple[int, str, str]:
     return key, down, across
 
 
-def _summary_row(ids: Ids, rows: Rows) -> int | None:
-    is_summary = len(rows) > 1 and normalised(ids.distinct[ids.codes[rows[-1]]]) in _SUMMARIES
-    return int(rows[-1]) if is_summary else None
-
-
-def _column_ids(header: list[str], columns: list[int], filled: list[Rows], what: str) -> list[str]:
+def _check_headings(sheet: Sheet, filled: list[int], what: str) -> None:
     """A column with no ratings needs no id."""
     seen: dict[str, int] = {}
-    for at, rows in zip(columns, filled, strict=True):
-        if len(rows):
-            name = as_id(header[at], f"the {what} above column {at + 1}")
-            if seen.setdefault(name, at) != at:
-                raise InvalidInput(f"columns {seen[name] + 1} and {at + 1} are both named {name!r}")
-    return [header[at] for at in columns]
-
-
-def _joined(parts: list[Column]) -> Column:
-    """One column of all the cells, as text unless they are all of one type."""
-    parts = [part for part in parts if len(part)] or parts[:1]
-    if len({part.type for part in parts}) > 1:
-        try:
-            parts = [part.cast(TEXT) for part in parts]
-        except pa.ArrowException:
-            raise InvalidInput("a wide table holds only numbers beside its ids") from None
-    chunks = [chunk for part in parts for chunk in chunks_of(part)]
-    return pa.chunked_array(chunks, parts[0].type)
+    for at in filled:
+        name = as_id(sheet.name(at), f"the {what} above column {at + 1}")
+        if seen.setdefault(name, at) != at:
+            raise InvalidInput(f"columns {seen[name] + 1} and {at + 1} are both named {name!r}")

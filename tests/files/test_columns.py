@@ -67,6 +67,8 @@ def test_columns_are_found(rows, text, columns):
         ("user,item,event,stars\n1,2,view,4", None, "count the events with .*event=3"),
         ("1,2,3,4\n1,3,3,5", None, "--columns user,item,rating"),
         ("1,7,101\n2,7,102\n3,8,101\n4,8,103", None, "--columns -,user,item"),
+        ("1,2,5,like\n1,3,1,dislike", None, "--columns"),
+        ("1,2,4101,4\n1,3,4100,5", None, "--columns user,item,-,rating"),
         ("7,4.5,101\n7,3.5,102", None, "--columns"),
         ("1,2,3", "user,rating", "which column is the item"),
         ("1,2,3", "user,item,item", "twice"),
@@ -207,6 +209,11 @@ def test_small_wide_tables(rows, text, expected):
     assert rows(text, wide=True) == expected
     with pytest.raises(InvalidInput, match="--wide"):
         rows(text)
+
+
+def test_skipping_in_a_wide_table_leaves_out_only_the_bad_cell(read):
+    found = read(WIDE.replace("4,,", "4,good,"), wide=True, skip_bad_rows=True)
+    assert (list(found.ratings), found.skipped) == (WIDE_ROWS, 1)
 
 
 def test_the_header_tells_which_way_a_wide_table_runs(rows):

@@ -37,19 +37,65 @@ def test_every_named_event_is_kept(read, text, columns):
 
 
 @pytest.mark.parametrize(
-    ("text", "amount"),
+    "text",
     [
-        ("user,item,timestamp\n" + "a,x,1706659200\n" * 2, 1),
-        ("user,item,seen_at\n" + "a,x,1706659200000\n" * 2, 1),
-        ("user,item,day\n" + "a,x,2024-01-31\n" * 2, 1),
-        ("a,x,20240131\n" * 2, 1),
-        ("user,item,qty,date\n" + "a,x,-2,2024-01-31\n" * 2, -2),
+        "user,item,timestamp\n" + "a,x,1706659200\n" * 2,
+        "user,item,seen_at\n" + "a,x,1706659200000\n" * 2,
+        "user,item,day\n" + "a,x,2024-01-31\n" * 2,
+        "a,x,20240131\n" * 2,
     ],
 )
-def test_timed_rows_with_a_quantity_or_no_value_are_increments(read, text, amount):
+def test_timed_rows_with_no_value_are_increments(read, text):
     ratings = read(text).ratings
-    assert list(ratings.rows()) == [("a", "x", amount, DAY, INCREMENT)] * 2
-    assert (ratings.meaning, ratings.valueless) == (COUNTS, amount == 1)
+    assert list(ratings.rows()) == [("a", "x", 1, DAY, INCREMENT)] * 2
+    assert (ratings.meaning, ratings.valueless) == (COUNTS, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "role", "event"),
+    [
+        ("qty", {}, "quantity", "purchase"),
+        ("Units", {}, "quantity", "purchase"),
+        ("n", {"columns": "user,item,quantity,timestamp"}, "quantity", "purchase"),
+        ("qty", {"keep_duplicates": True}, "quantity", INCREMENT),
+        ("amount", {}, "amount", INCREMENT),
+    ],
+)
+def test_timed_quantities_are_purchases(read, name, options, role, event):
+    found = read(f"user,item,{name},date\n" + "a,x,-2,2024-01-31\n" * 2, **options)
+    assert list(found.ratings.rows()) == [("a", "x", -2, DAY, event)] * 2
+    assert (found.ratings.meaning, found.has_rating) == (COUNTS, True)
+    assert list(found.columns) == ["user", "item", role, "timestamp"]
+    assert f"  {role}: '-2'" in found.describe()
+
+
+@pytest.mark.parametrize(
+    "header", ["user,item,seen,-", "user,item,clicked,date", "user,item,is_liked,date"]
+)
+def test_true_or_false_is_the_value_alone_or_by_its_name(read, header):
+    text = f"{header}\na,x,true,2024-01-31\na,y,False,2024-01-31\n"
+    found = read(text.replace(",-", "").replace(",2024-01-31", "") if "-" in header else text)
+    assert events(found) == [("a", "x", 1, None), ("a", "y", 0, None)]
+    assert found.ratings.meaning == RATINGS
+
+
+@pytest.mark.parametrize("ids", ["user,item", "who,what"])
+@pytest.mark.parametrize(
+    ("name", "cell", "event"), [("date", "2024-01-31", INCREMENT), ("event", "view", "view")]
+)
+def test_a_flag_does_not_turn_a_log_into_ratings(read, ids, name, cell, event):
+    found = read(f"{ids},is_mobile,{name}\na,x,true,{cell}\na,x,false,{cell}\n")
+    assert events(found) == [("a", "x", 1, event)] * 2
+    assert "not used: 'is_mobile'" in found.describe()
+
+
+@pytest.mark.parametrize(
+    ("names", "cell"),
+    [("good,date", "2024-01-31"), ("is_mobile,town", "Ely"), ("disliked,town", "Ely")],
+)
+def test_true_or_false_that_may_be_the_value_is_a_question(read, names, cell):
+    with pytest.raises(InvalidInput, match=r"could be one: use it with .*rating=3"):
+        read(f"user,item,{names}\na,x,true,{cell}\na,y,false,{cell}\n")
 
 
 def test_quantities_without_times_add_up(read):

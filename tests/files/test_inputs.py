@@ -178,3 +178,11 @@ def test_folders_of_a_partitioned_table_hold_a_column(tmp_path):
     (tmp_path / "_temporary").mkdir()
     (tmp_path / "_temporary/part.parquet").write_text("half written")
     assert list(as_ratings(tmp_path)) == [("007", "x", 1), ("a b", "y", 1)]
+
+
+def test_parts_may_hold_their_folders_column_and_differ_in_type(tmp_path):
+    for user, rating in ((7, 4), (8, 2.5)):
+        (folder := tmp_path / "a [b]*%41" / f"user={user}").mkdir(parents=True)
+        table = pa.table({"user": [user], "item": ["x"], "rating": [rating]})
+        pyarrow.parquet.write_table(table, folder / "0.parquet")
+    assert list(as_ratings(folder.parent)) == [("7", "x", 4), ("8", "x", 2.5)]

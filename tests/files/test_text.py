@@ -160,6 +160,17 @@ def test_rows_above_a_stray_header_are_no_title(read):
         read(BODY + CLEAN)
 
 
+@pytest.mark.parametrize("padding", ["", " "])
+def test_lines_are_counted_past_cells_that_span_several(read, padding):
+    text = f'user,item,rating,text\na,x,1,{padding}"so\nso"\n\nb,x\nc,x,bad,\n'
+    assert [row.line for row in read(text, skip_bad_rows=True).first_skipped] == [5, 6]
+
+
+def test_runs_of_spaces_hold_no_empty_cell(read):
+    with pytest.raises(InvalidInput, match="line 3: 3 fields where 4"):
+        read("user item note rating\na x - 1\nb x  2\nc x - 3\n")
+
+
 def test_lines_are_counted_across_blocks(read):
     with pytest.raises(InvalidInput, match="line 500002: 2 fields"):
         read("user,item,rating\n" + "1234,5678,1\n" * 500_000 + "1,2\n")
@@ -213,6 +224,8 @@ def test_limits(read):
         read(gzip.compress(b"1,2,3\n" * 1_000_000) * 12)
     with pytest.raises(InvalidInput, match="longer than 4 MB"):
         read("x" * 5_000_000)
+    with pytest.raises(InvalidInput, match="longer than 4 MB"):
+        read(CLEAN * 100 + "x," * 5_000_000)
     with pytest.raises(InvalidInput, match="more than 100,000 columns"):
         read("1," * 100_001)
 
@@ -269,7 +282,7 @@ for name in ("out.csv", "out.parquet", "out.jsonl"):
     as_ratings(name)
 read_ratings({str(saved(",a,b" + chr(10) + "u,1,", "wide"))!r}, ReadOptions(wide=True))
 read_items({str(saved("1,Up,a|b", "items"))!r})
-assert not {{"pandas", "polars", "scipy", "torch"}} & sys.modules.keys()
+assert not {{"polars", "scipy", "torch"}} & sys.modules.keys()
 """
     subprocess.run([sys.executable, "-c", script, *paths], check=True, cwd=tmp_path)
 

@@ -1,6 +1,6 @@
 """Timestamps in their many forms, and what unclear ones do."""
 
-from datetime import date
+from datetime import date, time
 
 import numpy as np
 import pandas as pd
@@ -94,8 +94,68 @@ def test_an_event_may_have_no_time(read):
     assert read(LOG.format("1", " ")).ratings.times.tolist() == [10**6, NO_TIME]
 
 
-def test_a_spreadsheets_day_numbers_are_noted_and_can_be_read(read):
-    text = LOG.format("45322", '"45322,75"')
-    assert "--date-format spreadsheet" in "".join(read(LOG.format(45322, 45323)).describe())
-    found = read(text + "a,x,soon\n", date_format="spreadsheet", skip_bad_rows=True)
+@pytest.mark.parametrize("cells", [(45322, 45323), (45292.4, 45292.5), (0, 45292.4)])
+def test_a_spreadsheets_day_numbers_are_a_question_in_a_log(read, cells):
+    advice = "--date-format spreadsheet or --date-format unix"
+    with pytest.raises(InvalidInput, match=advice):
+        read(LOG.format(*cells), skip_bad_rows=True)
+    seconds = read(LOG.format(*cells), date_format="unix").ratings.times / 10**6
+    assert tuple(seconds) == cells
+    rated = read(RATED.format(*cells, item="x"))
+    assert list(rated.ratings) == [("a", "x", 1)]
+    assert advice in "".join(rated.describe())
+
+
+def test_a_spreadsheets_day_numbers_can_be_read(read):
+    text = LOG.format("45322", '"45322,75"') + "a,x,soon\n"
+    found = read(text, date_format="spreadsheet", skip_bad_rows=True)
     assert list(found.timestamps) == list(np.array(["2024-01-31", "2024-01-31T18"], "M8[h]"))
+
+
+@pytest.mark.parametrize("cells", [(1, 2), (1, 45292), (45292, 90000)])
+def test_sequence_numbers_are_times(read, cells):
+    assert tuple(read(LOG.format(*cells)).ratings.times // 10**6) == cells
+
+
+@pytest.mark.parametrize(
+    ("header", "day", "clocks", "options"),
+    [
+        ("user,item,rating,date,time\n", "2024-01-31", ("21:30:00", "09:30:00"), {}),
+        ("user,item,rating,event_date,event_time\n", "31/01/2024", ("9:30 PM", "9:30 AM"), {}),
+        ("user,item,rating,Order Date,Order Time\n", "20240131", ("21:30", ""), {}),
+        ("user,item,rating,day,time\n", "2024-01-31 00:00:00", ("22:30+01:00", "9:30"), {}),
+        ("user,item,rating,date,time\n", "2024-01-31", ("1706736600", "1706693400"), {}),
+        (
+            "user,item,rating,date,time\n",
+            "45322",
+            ("21:30", "9:30"),
+            {"date_format": "spreadsheet"},
+        ),
+        ("", "2024-01-31", ("21:30", "9:30"), {}),
+        (
+            "v,w,x,y,z\n",
+            "2024-01-31",
+            ("21:30", "9:30"),
+            {"columns": "user,item,rating,timestamp,clock"},
+        ),
+    ],
+)
+def test_a_day_and_a_time_of_day_are_joined(read, header, day, clocks, options):
+    found = read(f"{header}a,x,5,{day},{clocks[0]}\na,x,1,{day},{clocks[1]}\n", **options)
+    assert list(found.ratings) == [("a", "x", 5)]
+    assert list(found.timestamps) == [np.datetime64("2024-01-31T21:30")]
+
+
+def test_a_time_of_day_in_a_table():
+    frame = pd.DataFrame({"user": 1, "item": 2, "date": [date(2024, 1, 31)], "time": [time(9, 30)]})
+    assert list(read_ratings(frame).timestamps) == [np.datetime64("2024-01-31T09:30")]
+
+
+def test_a_length_is_no_time_of_day(read):
+    found = read("user,item,date,watch_time\na,x,2024-01-31,3:45\n")
+    assert list(found.timestamps) == [np.datetime64("2024-01-31")]
+
+
+def test_an_unreadable_time_of_day_is_a_bad_row(read):
+    with pytest.raises(InvalidInput, match="line 3: timestamp '2024-01-31 25:00'"):
+        read("user,item,date,time\na,x,2024-01-31,9:30\na,x,2024-01-31,25:00\n")

@@ -17,6 +17,7 @@ from gpucf.data.meaning import Meaning
 from gpucf.data.rows import from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import as_ratings, ratings_batches, write_table
+from gpucf.files.names import MARKER
 from gpucf.results import RankingTable
 
 RATINGS = replace(from_rows([("007", "tea", 4.1), ("bob", "7.0", 3)]), meaning=STARS)
@@ -30,7 +31,7 @@ VALUES = st.floats(-(2.0**39), 2.0**39, width=32) | st.sampled_from([0, 1, 1.234
 TIMES = st.none() | st.datetimes() | st.integers(0, 2**31)
 MEANINGS = [
     Meaning(),
-    *(Meaning(f, s) for f in ("explicit", "implicit") for s in ("guess", "column")),
+    *(Meaning(f, s) for f in ("explicit", "implicit") for s in ("guess", "export")),
 ]
 NAMES = ["r.csv", "r.csv.gz", "r.parquet", "r.jsonl", "r.jsonl.gz"]
 
@@ -61,7 +62,16 @@ def test_declared_ratings_load_back_the_same(tmp_path_factory, name, values):
     rows = [(*pair, *rest) for pair, rest in values.items()]
     ratings = replace(from_rows(rows), meaning=STARS)
     path = tmp_path_factory.getbasetemp() / name
-    assert loaded_back(ratings, path) == (list(ratings.rows()), STARS)
+    found, meaning = loaded_back(ratings, path)
+    assert found == list(ratings.rows())
+    assert meaning == (STARS._replace(source="export") if MARKER in path.read_text() else STARS)
+
+
+@pytest.mark.parametrize("source", ["export", "setting"])
+def test_ratings_that_no_column_declared_are_marked(tmp_path, source):
+    ratings = replace(RATINGS, meaning=Meaning("explicit", source))
+    assert loaded_back(ratings, tmp_path / "r.csv")[1] == Meaning("explicit", "export")
+    assert loaded_back(RATINGS, tmp_path / "r.csv")[1] == STARS
 
 
 def test_times_events_and_meaning_as_text(capfd):
