@@ -18,7 +18,7 @@ from gpucf.errors import InvalidInput
 from gpucf.files.layout import SEPARATORS, Row, find_layout
 from gpucf.files.options import ReadOptions
 from gpucf.files.report import BadRow, counted
-from gpucf.files.sheet import SAMPLE_ROWS, Rows, Sheet
+from gpucf.files.sheet import SAMPLE_ROWS, Mask, Rows, Sheet
 
 MAX_ROW_BYTES = 4 << 20
 MAX_COLUMNS = 100_000
@@ -93,11 +93,8 @@ def _sheet(data: bytes, options: ReadOptions) -> Sheet:
     start = max((line + len(text) for line, text, _ in tops[separator][:rows_above]), default=1)
     shape = (data, Dialect.of(data, separator), start, width, options.wide)
     table, lines, broken = _by_arrow(*shape) or _by_csv(*shape)
-    if len(filler := _filler(table, header or [""] * width)):
-        table, lines = (
-            table.take(np.delete(np.arange(len(table)), filler)),
-            np.delete(lines, filler),
-        )
+    if (filler := _filler(table, header or [""] * width)).any():
+        table, lines = table.filter(~filler), lines[~filler]
     name = SEPARATORS.get(separator, repr(separator))
     format = f"text separated by {name}, with {'a' if header else 'no'} header"
     return Sheet(options, format, header, table.columns, lines, separator, broken, notes)
@@ -156,9 +153,8 @@ def _by_arrow(data: bytes, dialect: Dialect, start: int, width: int, pad: bool) 
 def _is_padded(data: bytes, delimiter: str, quote: str | None) -> bool:
     """Arrow cannot pass over spaces that align columns, or that stand before a quote."""
     if delimiter == " ":
-        return data[:1] == b" " or any(
-            gap in data for gap in (b"\t", b"  ", b" \n", b" \r", b"\n ")
-        )
+        gaps = (b"\t", b"  ", b" \n", b" \r", b"\n ")
+        return data.startswith(b" ") or any(gap in data for gap in gaps)
     before_quote = rb'(?<![^\r\n%b]) +"' % re.escape(delimiter.encode())
     return bool(quote and b' "' in data and re.search(before_quote, data))
 
@@ -220,12 +216,12 @@ def _line_count(data: bytes) -> int:
     return data.count(b"\n") + returns + (not data.endswith((b"\n", b"\r")))
 
 
-def _filler(table: Any, header: Row) -> Rows:
+def _filler(table: Any, header: Row) -> Mask:
     """The rows that are empty, or repeat the header as files joined end to end do."""
-    rows = None
+    filler = np.ones(len(table), bool)
     for column, name in zip(table.columns, header, strict=True):
-        cells = pc.utf8_trim(column if rows is None else column.take(rows), ' \t\xa0\ufeff"')
-        found = np.flatnonzero(pc.or_(pc.equal(cells, ""), pc.equal(cells, name)))
-        if not len(rows := found if rows is None else rows[found]):
+        cells = pc.utf8_trim(column if filler.all() else column.filter(filler), ' \t\xa0\ufeff"')
+        filler[filler] = pc.or_(pc.equal(cells, ""), pc.equal(cells, name))
+        if not filler.any():
             break
-    return np.asarray(rows)
+    return filler

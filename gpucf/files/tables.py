@@ -129,6 +129,8 @@ def _from_pandas(frame: Any, wide: bool) -> Named:
 
 
 def _converted(values: Any) -> Column:
+    if values.dtype.name.startswith("period"):  # Arrow would keep only its ordinal
+        values = values.astype(str)
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError, TypeError, UnicodeError):

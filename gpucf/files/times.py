@@ -76,10 +76,9 @@ def read_times(sheet: Sheet, at: int, clock_at: int | None) -> Moments:
 
     unknown = Fault(np.flatnonzero((times < _FIRST) | (times > _LAST)), unreadable)
     times[unknown.rows] = NO_TIME
-    open_ = Fault(np.flatnonzero(is_ambiguous), ambiguous)
-    return Moments(
-        times, unknown.without(unknown.blank_in(column)).without(open_.rows), open_, doubt
-    )
+    unsettled = Fault(np.flatnonzero(is_ambiguous), ambiguous)
+    unknown = unknown.without(unknown.blank_in(column)).without(unsettled.rows)
+    return Moments(times, unknown, unsettled, doubt)
 
 
 def _may_count_days(times: Times) -> bool:
@@ -93,7 +92,7 @@ def _times(column: Column, form: str | None) -> tuple[Times, Mask]:
     """The times, and which of them have two readings."""
     is_ambiguous = np.zeros(len(column), bool)
     form = None if form == UNIX or pa.types.is_temporal(column.type) else form
-    if not form and (times := _cast(column)) is not None:
+    if not (form or pa.types.is_boolean(column.type)) and (times := _cast(column)) is not None:
         return times, is_ambiguous
     if pa.types.is_floating(column.type) and form != DAY_NUMBERS:  # text would have an exponent
         column = column.cast(pa.int64(), safe=False)

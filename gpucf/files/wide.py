@@ -1,7 +1,5 @@
 """A table of users by items, or the reverse, turned into one with a rating to a row."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
@@ -9,19 +7,19 @@ from gpucf.errors import InvalidInput
 from gpucf.files.columns import Columns
 from gpucf.files.names import RATING_ROLES, named_roles, normalised, value_kind
 from gpucf.files.report import BadRow
-from gpucf.files.sheet import TEXT, Rows, Sheet, as_text, blanks, texts_of
+from gpucf.files.sheet import TEXT, Column, Rows, Sheet, as_text, blanks, texts_of
 from gpucf.validation import as_id
 
 _SUMMARIES = ("total", "totals", "grandtotal", "average")
 
 
-@dataclass(kw_only=True)
 class _Melted(Sheet):
     """Its columns are a cell's row id, its heading and its value."""
 
-    wide: Sheet
-    key: int  # the column of ids there
-    row_of: Rows
+    def __init__(self, wide: Sheet, key: int, row_of: Rows, columns: list[Column]) -> None:
+        super().__init__(wide.options, f"{wide.format}, wide", None, columns)
+        self.separator, self.broken = wide.separator, wide.broken
+        self.wide, self.key, self.row_of = wide, key, row_of
 
     def label(self, column: int) -> str:
         return (self.wide.label(self.key), "the header", "the cells")[column]
@@ -43,8 +41,7 @@ def melted(sheet: Sheet) -> tuple[Sheet, Columns]:
 
     parts = [sheet.columns[at][:height] for at in others]
     if len({part.type for part in parts}) > 1:
-        parts = list(map(as_text, parts))
-        parts = [part.cast(TEXT) for part in parts]
+        parts = [as_text(part).cast(TEXT) for part in parts]
     cells = pa.concat_tables(pa.table({"cell": part}) for part in parts)["cell"]
     row_of, column_of = np.nonzero(~blanks(cells).reshape(len(parts), height).T)
     _check_headings(sheet, [others[at] for at in np.unique(column_of)], f"{across} id")
@@ -53,19 +50,8 @@ def melted(sheet: Sheet) -> tuple[Sheet, Columns]:
         pa.array([sheet.name(at) for at in others], TEXT).take(column_of),
         cells.take(column_of * height + row_of),
     ]
-    long = _Melted(
-        sheet.options,
-        f"{sheet.format}, wide",
-        None,
-        columns,
-        None,
-        sheet.separator,
-        sheet.broken,
-        notes,
-        wide=sheet,
-        key=key,
-        row_of=row_of,
-    )
+    long = _Melted(sheet, key, row_of, columns)
+    long.notes = notes
     sides = {down: 0, across: 1}
     return long, Columns({"user": sides["user"], "item": sides["item"], "rating": 2}, "value")
 

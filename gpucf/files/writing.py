@@ -77,7 +77,7 @@ def _write_csv_rows(columns: list[Column], sink: IO[bytes]) -> None:
 
 
 def _write_json_lines(batches: Iterator[Any], sink: IO[bytes]) -> None:
-    """Arrow has no writer for JSON, and a call of json.dumps for each row is ten times slower."""
+    """Arrow has no writer for JSON, so its cells are joined a column at a time."""
     for batch in filter(len, batches):
         parts: list[Any] = []
         for name, column in zip(batch.column_names, batch.columns, strict=True):
@@ -92,13 +92,11 @@ def _as_json(column: Column) -> Column:
         column = pc.if_else(pc.is_finite(column), column, None)
     if pa.types.is_floating(kind) or pa.types.is_integer(kind) or pa.types.is_boolean(kind):
         return column.cast(pa.string())  # the shortest digits that give the same float
-    if pa.types.is_timestamp(kind) or (
-        is_text(column) and not matches(column.unique(), r'["\\\pC]')
-    ):
+    is_bare = is_text(column) and not matches(column.unique(), r'["\\\pC]')
+    if is_bare or pa.types.is_timestamp(kind):
         return _joined('"', _iso(column).cast(pa.string()), '"')
-    return pa.array(
-        map(json.JSONEncoder(ensure_ascii=False, default=str).encode, column.to_pylist())
-    )
+    encode = json.JSONEncoder(ensure_ascii=False, default=str).encode
+    return pa.array(map(encode, column.to_pylist()))
 
 
 def _iso(column: Column) -> Column:

@@ -40,6 +40,7 @@ SOURCES = {
     "polars, unnamed": pl.DataFrame(NUMBERS),
     "arrow": pa.table(COLUMNS),
     "arrow, chunks": pa.concat_tables([pa.table(COLUMNS)[:1], pa.table(COLUMNS)[1:]]),
+    "arrow, empty chunk": pa.concat_tables([pa.table(COLUMNS), pa.table(COLUMNS)[:0]]),
     "arrow, batch": pa.record_batch(COLUMNS),
     "mappings": FRAME.to_dict("records"),
     "numpy": NUMBERS,

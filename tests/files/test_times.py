@@ -47,11 +47,17 @@ def test_the_latest_timestamp_counts(read, later, earlier, expected):
         pd.array([1706659200, None], "Int64"),
         pd.to_datetime(["2024-01-31T09:00+09:00", None]),
         [pd.Timestamp("2024-01-31"), ""],
+        pd.PeriodIndex(["2024-01-31", None], freq="D"),
     ],
 )
 def test_times_in_tables(cells):
     times = read_ratings(pd.DataFrame({"user": 1, "item": 2, "date": cells})).ratings.times
     assert times.tolist() == [1706659200 * 10**6, NO_TIME]
+
+
+def test_true_is_no_time():
+    with pytest.raises(InvalidInput, match="timestamp 'true' is no date"):
+        read_ratings(pd.DataFrame({"user": [1], "item": 2, "date": True}))
 
 
 def test_a_frames_index_may_hold_the_times():
