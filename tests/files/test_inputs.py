@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from gpucf.cli.options import Reader
+from gpucf.cli.options import Reader, ReaderWithItems
 from gpucf.data.meaning import COUNTS, RATINGS
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, as_items, as_ratings, read_items, read_ratings
@@ -138,12 +138,14 @@ def test_an_html_entity_does_not_separate_tags(saved):
 def test_items_have_flags_of_their_own(saved):
     path = saved("Zoë~1\n".encode("cp1252"))
     own = {"item_columns": "title,item", "item_separator": "~", "item_encoding": "cp1252"}
-    beside = Reader(columns="item,user", separator=";", **own).item_options(beside_ratings=True)
-    alone = Reader("title,item", encoding="cp1252", separator="~").item_options(False)
+    beside = ReaderWithItems(columns="item,user", separator=";", **own).item_options(
+        beside_ratings=True
+    )
+    alone = ReaderWithItems("title,item", encoding="cp1252", separator="~").item_options(False)
     assert read_items(path, beside) == read_items(path, alone) == [Item("1", "Zoë")]
     for beside_ratings, flag in ((True, "--item-encoding"), (False, "--encoding")):
         with pytest.raises(InvalidInput, match=f"{flag} cp1252"):
-            read_items(path, Reader().item_options(beside_ratings))
+            read_items(path, ReaderWithItems().item_options(beside_ratings))
 
 
 @pytest.mark.parametrize("line", ["word, word\n", "x" * 7000 + "\n"], ids=["short", "long"])
@@ -176,3 +178,11 @@ def test_folders_of_a_partitioned_table_hold_a_column(tmp_path):
     (tmp_path / "_temporary").mkdir()
     (tmp_path / "_temporary/part.parquet").write_text("half written")
     assert list(as_ratings(tmp_path)) == [("007", "x", 1), ("a b", "y", 1)]
+
+
+def test_parts_may_hold_their_folders_column_and_differ_in_type(tmp_path):
+    for user, rating in ((7, 4), (8, 2.5)):
+        (folder := tmp_path / "a [b]*%41" / f"user={user}").mkdir(parents=True)
+        table = pa.table({"user": [user], "item": ["x"], "rating": [rating]})
+        pyarrow.parquet.write_table(table, folder / "0.parquet")
+    assert list(as_ratings(folder.parent)) == [("7", "x", 4), ("8", "x", 2.5)]
