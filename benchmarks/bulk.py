@@ -78,7 +78,7 @@ def _recommendations(
         scores = (exact.T @ np.where(cosines >= kth[:, None], cosines**power, 0).T).T[clear]
         at, rows = at[clear], rows[clear]
     else:  # the item table itself is what the work "items" checks
-        j, i, weights = (part.cpu().numpy() for part in model._model.item_table().entries())
+        j, i, weights = (part.cpu().numpy() for part in model._model.table("item").entries())
         scores = (exact[rows] @ csr_matrix((weights, (j, i)), (exact.shape[1],) * 2)).toarray()
     scores[exact[rows].nonzero()] = 0
     error = _error(table, at, scores)

@@ -26,6 +26,7 @@ from gpucf.settings import Settings
 from gpucf.writes import Write
 
 NO_VALUES = np.empty(0, np.float32)
+_EARLY_RATINGS = Meaning("explicit", "first values")
 _ELSEWHERE = "keep them in another namespace, or set feedback"
 
 
@@ -37,11 +38,7 @@ class State(NamedTuple):
     evidence: Values = NO_VALUES  # the values written since the guess was last made or checked
 
     def reading(self) -> Meaning:
-        """What the values are taken for now, even if that is not settled yet."""
-        meaning = self.meaning.under(self.settings)
-        if meaning.feedback or not len(self.evidence):
-            return meaning
-        return Meaning(guess(self.evidence))
+        return self.meaning.under(self.settings)
 
 
 class Proposal(NamedTuple):
@@ -108,15 +105,14 @@ def _declared(rows: Interactions, state: State) -> Meaning:
     stored, declared = state.meaning, rows.meaning
     if declared == RATINGS and cannot_be_ratings(rows.values):
         declared = Meaning()
-    if rows.events and stored.feedback is None and len(state.evidence) >= FEWEST_FOR_SHARES:
-        # One stray event must not turn a few hundred stars into counts.
-        stored = Meaning("explicit") if guess(state.evidence) == "explicit" else stored
+    if rows.events and stored == _EARLY_RATINGS and len(state.evidence) >= FEWEST_FOR_SHARES:
+        stored = Meaning("explicit")  # so that one stray event turns no stars into counts
     holding = stored.under(state.settings)
     _refuse_clicks_among_ratings(rows, holding, state.evidence)
-    is_guess = stored.source == "guess"
+    is_guess = stored.is_guess
     if declared.feedback is None:
         return stored
-    if stored.feedback is None or (is_guess and stored.feedback == declared.feedback):
+    if not stored.is_settled or (is_guess and stored.feedback == declared.feedback):
         return declared
     if declared.source == "call":  # an increment adds to whatever is there
         return stored._replace(doubted=is_guess)
@@ -132,32 +128,28 @@ def _declared(rows: Interactions, state: State) -> Meaning:
 
 def _refuse_clicks_among_ratings(rows: Interactions, holding: Meaning, evidence: Values) -> None:
     are_ratings = holding.feedback == "explicit"
-    if rows.valueless and (are_ratings or _seem_ratings(holding, evidence)):
-        raise InvalidInput(
-            f"the rows have no value, but the data set holds ratings; {_ELSEWHERE} to implicit"
-        )
+    # A few equal values are guessed to be counts, but a 1 must not overwrite a 4.
+    may_be_ratings = not holding.is_settled and all_equal(evidence) and (evidence != 1).any()
+    if rows.valueless and (are_ratings or may_be_ratings):
+        cause = "the settings say" if holding.source == "setting" else "the data set holds"
+        raise InvalidInput(f"the rows have no value, but {cause} ratings; {_ELSEWHERE} to implicit")
     named = [name for name in rows.events if name != INCREMENT]
-    if named and are_ratings and rows.meaning.feedback != "explicit":
+    if named and are_ratings and holding.is_settled and rows.meaning.feedback != "explicit":
         raise InvalidInput(
             f"events such as {named[0]!r} are no ratings, which the data set holds; "
             f"{_ELSEWHERE} to implicit"
         )
 
 
-def _seem_ratings(holding: Meaning, evidence: Values) -> bool:
-    """A few equal values are guessed to be counts, but a 1 must not overwrite a 4."""
-    if holding.feedback or not len(evidence):
-        return False
-    return bool(evidence[0] != 1) if all_equal(evidence) else guess(evidence) == "explicit"
-
-
 def guessed(meaning: Meaning, earlier: Values, new: Values) -> tuple[Meaning, Values, bool]:
     """The meaning, the values to add to the evidence, and whether the earlier ones stay."""
-    if meaning.source != "guess" or not len(new):
-        return meaning, NO_VALUES, meaning.source == "guess"
+    if not meaning.is_guess or not len(new):
+        return meaning, NO_VALUES, meaning.is_guess
     values = np.concatenate([earlier, new]) if len(earlier) else new
     if len(values) < ENOUGH_TO_GUESS or all_equal(values):
+        if not meaning.is_settled:
+            meaning = Meaning(guess(values), "first values")
         return meaning, values[len(earlier) : ENOUGH_TO_GUESS].copy(), True
     found = guess(values)
-    feedback = meaning.feedback or found
+    feedback = meaning.feedback if meaning.is_settled else found
     return Meaning(feedback, "guess", doubted=found != feedback), NO_VALUES, False

@@ -32,6 +32,7 @@ def rate(
 
     rating = as_rating(value)
     done = f"user {user} rated item {item} with {rating:g}"
+    done += ", unless a later rating is stored" if timestamp else ""
     _write(service, lambda client: client.rate(user, item, rating, timestamp), done, as_json)
 
 
@@ -121,4 +122,4 @@ def _write(
     if as_json:
         print_json({"version": receipt.version, "job": receipt.job.id})
     else:
-        say(f"{done} (version {receipt.version})")
+        say(f"{done} (version {receipt.version})", *receipt.report)

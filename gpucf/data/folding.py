@@ -10,6 +10,8 @@ from gpucf.data.records import Mask, Records, firsts, joined
 from gpucf.data.times import HOUR, NO_TIME
 from gpucf.limits import MAX_RATING
 
+_MOST_IN_AN_HOUR = 16  # so that a busy counter does not grow with every tick
+
 
 def fold(old: Records, new: Records, adding: bool) -> Records:
     """Both ascend by pair, and `old` is all that is stored for the pairs in `new`.
@@ -81,14 +83,16 @@ def _already_stored(rows: Records, is_new: Mask) -> Mask:
 
 
 def _live_ones_merged(rows: Records) -> Records:
-    """Live events of one pair, name, sign and hour become the first of them."""
+    """Of the live events of one pair, name, sign and hour, the last that is kept takes the rest."""
     places = rows.column("live").nonzero()[0]
-    if len(places) < 2:
+    if len(places) <= _MOST_IN_AN_HOUR:
         return rows
     live = rows.take(places)
     keys = (live.values < 0, live.column("times") // HOUR, live.column("events"), live.pairs)
     order = np.lexsort(keys)
     first, places = firsts(*(key[order] for key in keys)), places[order]
+    ranks = np.arange(len(first)) - first.nonzero()[0][first.cumsum() - 1]
+    first = ranks < _MOST_IN_AN_HOUR
     totals = np.add.reduceat(rows.values[places], first.nonzero()[0], dtype=np.float64)
     rows.values[places[first]] = totals.clip(-MAX_RATING, MAX_RATING)
     kept = np.ones(rows.size, bool)

@@ -59,10 +59,15 @@ class Reading:
         elif kind == "unrate":
             self._commit(ledger.removing(ledger.pairs(rows)))
         elif kind in ("delete_user", "delete_item"):
-            pairs, before = ledger.records().pairs, self._pairs
-            of_item = kind == "delete_item"
-            deleted = (ledger.items if of_item else ledger.users).find(header["ids"])
-            self._commit(ledger.removing(pairs[np.isin(halves(pairs)[of_item], deleted)]))
+            before = self._pairs
+            if kind == "delete_user":
+                pairs = ledger.of_users(
+                    np.unique(ledger.users.find(header["ids"])).astype(np.int32)
+                ).pairs
+            else:
+                pairs = ledger.records().pairs
+                pairs = pairs[np.isin(halves(pairs)[1], ledger.items.find(header["ids"]))]
+            self._commit(ledger.removing(pairs))
             self._changes += before - self._pairs
         is_due = len(self._fitted) <= 1000 or self._changes >= 0.05 * len(self._fitted)
         if kind in ("replace", "refit", "configure") or (self._changes and is_due):
@@ -71,8 +76,10 @@ class Reading:
     def outcome(self, settings: Settings) -> tuple[Meaning, Values]:
         """The meaning to store, and the values to go on guessing from where there is none yet."""
         values, was_counted = self._fitted, self._was_counted or self._sets_until_guessing > 0
-        if not len(values) or (all_equal(values) and not was_counted and not settings.scale):
-            return Meaning(), values[:ENOUGH_TO_GUESS]
+        if not len(values):
+            return Meaning(), values
+        if all_equal(values) and not was_counted and not settings.scale:
+            return Meaning("implicit", "first values"), values[:ENOUGH_TO_GUESS]
         guessed = _nearly_all_equal(values) if settings.scale else self._looked_like_counts
         feedback = settings.feedback or ("implicit" if was_counted or guessed else "explicit")
         return Meaning(feedback, "upgrade"), values[:0]

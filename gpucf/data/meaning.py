@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from gpucf.data.scale import FEWEST_FOR_SHARES, bulk_of, up_to
 from gpucf.settings import Feedback, Settings
 
-Source = Literal["setting", "call", "column", "export", "guess", "upgrade"]
+Source = Literal["setting", "call", "column", "export", "guess", "first values", "upgrade"]
 Values = NDArray[np.float32]
 
 ENOUGH_TO_GUESS = 1000  # values
@@ -21,12 +21,20 @@ _LARGEST_USUAL_RATING = 100
 class Meaning(NamedTuple):
     """Stored with the data, so that growing counts never turn into stars.
 
-    With no `feedback`, nothing has declared it and there are too few values to settle on a guess.
+    With no `feedback`, nothing is known. A guess from the "first values" may yet change.
     """
 
     feedback: Feedback | None = None
     source: Source = "guess"
     doubted: bool = False  # later values contradict the guess
+
+    @property
+    def is_guess(self) -> bool:
+        return self.source in ("guess", "first values")
+
+    @property
+    def is_settled(self) -> bool:
+        return self.feedback is not None and self.source != "first values"
 
     def under(self, settings: Settings) -> "Meaning":
         """What holds once the settings have had their say. A scale is for ratings."""
@@ -44,6 +52,7 @@ class Meaning(NamedTuple):
             "column": "as the columns say",
             "export": "as the export says",
             "guess": "guessed from the values",
+            "first values": "guessed from the values so far",
             "upgrade": "as it was read before the upgrade",
         }
         if self.feedback is None:

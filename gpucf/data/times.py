@@ -1,5 +1,6 @@
 """Moments, held as whole microseconds since 1970 in UTC."""
 
+import re
 import reprlib
 import time
 from contextlib import suppress
@@ -28,6 +29,9 @@ _EARLIEST, _LATEST = (
 )
 # From these sizes on, a Unix time counts milli-, micro- and nanoseconds. Each is early in 1973.
 _FINER_FROM = (10**11, 10**14, 10**17)
+_BLANKS = ("None", "nan", "NaT", "<NA>")
+# As Unix times these would lie in 1970 and after 2500, so they are days and moments.
+_COMPACT = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])[0-3]\d(\d{6})?")
 _NANOSECONDS_PER = (10**9, 10**6, 10**3, 1)
 
 
@@ -37,7 +41,7 @@ def now() -> int:
 
 def as_time(value: object) -> int:
     """From a datetime, ISO 8601 text or a Unix time. A time that names no zone is in UTC."""
-    if value is None or value != value:  # NaN and NaT too
+    if not isinstance(value, str | int) and str(value) in _BLANKS:
         return NO_TIME
     with suppress(ValueError, TypeError, ArithmeticError):
         if _EARLIEST <= (moment := _microseconds(value)) <= _LATEST:
@@ -88,8 +92,8 @@ def as_datetime(moment: int) -> datetime | None:
 
 
 def _microseconds(value: object) -> int:
-    if isinstance(value, str):
-        value = _parsed(value.strip())
+    if isinstance(value, str) or (isinstance(value, Integral) and 10**7 < int(value) < 10**14):
+        value = _parsed(str(value).strip())
     if isinstance(value, np.datetime64):
         return int(value.astype("datetime64[us]").astype(np.int64))
     if isinstance(value, date):
@@ -105,8 +109,9 @@ def _microseconds(value: object) -> int:
 
 
 def _parsed(text: str) -> object:
-    """Only eight digits can be both a number and ISO 8601, and 20240131 is a day."""
-    if len(text) > 8 and text.isdecimal():
+    if _COMPACT.fullmatch(text):
+        return datetime.strptime(text.ljust(14, "0"), "%Y%m%d%H%M%S")
+    if text.isdecimal():
         return int(text)
     try:
         return datetime.fromisoformat(text)

@@ -76,12 +76,9 @@ class Fit:
         self._by_user, self._likings = matrix.frozen()
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
 
-    @cached_property
+    @property
     def feedback(self) -> Feedback:
-        """As stored. Until it is, the values are few or all equal, and are judged as they are."""
-        if not (self._meaning.feedback or self.rating_count):
-            return "explicit"
-        return self._meaning.feedback or guess(to_host(self._by_user.values))
+        return self._meaning.feedback or "explicit"
 
     @cached_property
     def records(self) -> Records:
@@ -135,7 +132,7 @@ class Fit:
         if self.feedback == "implicit":
             return None
         share = self.settings.recommend.neutral
-        if share is None and self._meaning.source == "guess":
+        if share is None and self._meaning.is_guess:
             return self._judged[1]
         return neutral_point(self.usual_scale, share)
 
@@ -167,11 +164,13 @@ class Fit:
 
     def declaration(self) -> Meaning:
         """What a copy of the data must declare to be read alike: if it can, just `rating`."""
-        is_guess = self._meaning.source == "guess"
-        if self.feedback == "explicit" and not cannot_be_ratings(to_host(self._by_user.values)):
+        is_guess, values = self._meaning.is_guess, to_host(self._by_user.values)
+        if self.feedback == "explicit" and not cannot_be_ratings(values):
             is_plain = not is_guess or self._judged[1] == neutral_point(self.usual_scale)
             if is_plain:
                 return RATINGS
+        if not self._meaning.is_settled and guess(values) == self.feedback:
+            return Meaning()
         return Meaning(self._meaning.feedback, "guess" if is_guess else "export")
 
     def matrix(self) -> Matrix:

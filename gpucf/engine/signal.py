@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from gpucf.data.ledger import Change, Ledger
 from gpucf.data.meaning import Meaning, Values
 from gpucf.data.numbering import Numbering
-from gpucf.data.records import Pairs, Records, firsts, halves
+from gpucf.data.records import Pairs, Places, Records, firsts, halves
 from gpucf.engine.matrix import Cells, Matrix
 from gpucf.engine.rows import BLANK
 from gpucf.kernels.backend import Backend
@@ -27,6 +27,7 @@ _UNDOING = (
     "unfollow unsubscribe unfavorite unfavourite unsave remove removed removefromcart "
     "removefromwishlist"
 )
+_RESIDUE = 1e-5
 _USUAL_WORTHS = dict.fromkeys(_AGAINST.split(), -3.0) | dict.fromkeys(_UNDOING.split(), -1.0)
 
 
@@ -95,12 +96,18 @@ def _of_events(records: Records, worths: NDArray[np.float64]) -> tuple[Pairs, Va
     by_name = firsts(records.pairs, events := events[order]).nonzero()[0]
     worth, amounts = worths[events], records.values[order]
     # Logs write a return as 2 or as -2, and two minus signs must not make a like.
-    terms = np.add.reduceat(np.where(worth < 0, np.abs(amounts), amounts) * worth, by_name)
+    terms = _sums(np.where(worth < 0, np.abs(amounts), amounts) * worth, by_name)
     strengths = np.sign(terms) * np.abs(worth[by_name])
     pairs = records.pairs[by_name]
     by_pair = firsts(pairs).nonzero()[0]
-    totals = np.add.reduceat(terms, by_pair)
+    totals = _sums(terms, by_pair)
     best, worst = (end.reduceat(strengths, by_pair) for end in (np.maximum, np.minimum))
     likings = np.where((totals < 0) | (-worst > best), worst, best * (totals > 0))
     values = totals.clip(-MAX_RATING, MAX_RATING).astype(np.float32)
     return pairs[by_pair], values, likings.astype(np.float32)
+
+
+def _sums(terms: NDArray[np.float64], starts: Places) -> NDArray[np.float64]:
+    """Fractions that cancel leave a residue in float32, which must not count as a like."""
+    sums, sizes = np.add.reduceat(terms, starts), np.add.reduceat(np.abs(terms), starts)
+    return np.where(np.abs(sums) < np.minimum(sizes * _RESIDUE, 0.5), 0.0, sums)

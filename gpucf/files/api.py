@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucf.data.interactions import Interactions
 from gpucf.data.items import ITEM_KEYS, items_from_rows
-from gpucf.data.rows import KEYS, as_rating, from_event_rows, from_rows
+from gpucf.data.rows import KEYS, as_rating, from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files.options import Format, ReadOptions
 from gpucf.files.report import RatingsFile
@@ -28,7 +28,11 @@ def as_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> Interactions:
     return found.ratings if isinstance(found, RatingsFile) else found
 
 
-def read_source(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile | Interactions:
+def read_source(
+    source: Any,
+    options: ReadOptions = _DEFAULTS,
+    of_rows: Callable[[Any], Interactions] = from_rows,
+) -> RatingsFile | Interactions:
     """Paths and tables come with a report. Plain rows and SciPy matrices need none."""
     if isinstance(source, Interactions | RatingsFile):
         return source
@@ -39,7 +43,7 @@ def read_source(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile | 
     elif _needs_reading(rows := as_list(source, "(user, item, rating) rows"), KEYS, options):
         return read_ratings(rows, options)
     else:
-        ratings = from_event_rows(rows) if options.keep_duplicates else from_rows(rows)
+        ratings = of_rows(rows)
     return ratings.take(ratings.values != 0) if options.skip_zeros else ratings
 
 

@@ -122,7 +122,7 @@ class Appender:
         """Not while the meaning is unsettled, since it then follows everyone's values."""
         before = stored.state()
         after = admitted.after(before)
-        if after.meaning.feedback and not (admitted.write.settings or admitted.write.meaning):
+        if after.meaning.is_settled and not (admitted.write.settings or admitted.write.meaning):
             self._remembered = stored._replace(evidence=after.evidence.tobytes()), read_at
 
     def _read(self, write_name: str) -> Operation[Stored]:
@@ -137,6 +137,7 @@ class _Uploads:
     def __init__(self, namespace: Namespace, descriptions: dict[str, str]) -> None:
         self._namespace = namespace
         self._descriptions = descriptions
+        self._rows: int | None = None
         self.inline = b""
         self.blob: blobs.Upload | None = None
         self.described: blobs.Upload | None = None
@@ -145,8 +146,11 @@ class _Uploads:
         """Get ready to commit. Returns whether anything was uploaded."""
         if self.described:  # an earlier batch may be in the way
             yield from catalogue.merge(self._namespace)
-        if self.inline or self.blob:
+        rows = len(write.interactions or ())
+        if rows == self._rows:
             return False
+        yield from self.discard()  # a change of `retention` has changed which rows are kept
+        self._rows = rows
         self.inline, self.blob = yield from blobs.upload(
             self._namespace, write, write.kind == "replace"
         )
@@ -171,7 +175,8 @@ def _commit(*bulk: bytes, **options: Any) -> Operation[Any]:
 
 def _effects_on_state(admitted: Admitted, stored: Stored) -> dict[str, Any]:
     settings, meaning, before = admitted.write.settings, admitted.write.meaning, stored.state()
-    rereads = meaning and admitted.after(before).reading()[:2] != before.reading()[:2]
+    old, new = before.reading(), admitted.after(before).reading() if meaning else before.reading()
+    rereads = (old.feedback, old.is_guess) != (new.feedback, new.is_guess)
     return {
         "outdates_lists": bool(settings or rereads) or None,
         "new_settings": settings and to_json(settings.chosen()),

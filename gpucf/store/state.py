@@ -40,7 +40,7 @@ def settings(namespace: Namespace) -> Operation[Settings]:
     return parse_settings((yield from read(namespace)).settings)
 
 
-def parse(settings: str, meaning: str, evidence: bytes) -> State:
+def parse(settings: str, meaning: str, evidence: bytes = b"") -> State:
     return State(parse_settings(settings), parse_meaning(meaning), np.frombuffer(evidence, "<f4"))
 
 

@@ -160,7 +160,6 @@ def read(namespace: Namespace) -> Operation[Status]:
         schedule,
         due,
         names,
-        evidence,
     ) = yield from _SCRIPT.call(
         "status",
         prefix=namespace.prefix,
@@ -173,7 +172,7 @@ def read(namespace: Namespace) -> Operation[Status]:
     if meta.get("format") == "1":  # it holds no meaning yet
         yield from upgrade.from_format_1(namespace)
         return (yield from read(namespace))
-    stored = state.parse(meta["settings"], meta["meaning"], evidence)
+    stored = state.parse(meta["settings"], meta["meaning"])
     meaning = stored.reading()
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     return Status(

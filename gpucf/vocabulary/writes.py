@@ -1,7 +1,7 @@
 """The changes."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Generic, TypeVar
 
@@ -10,7 +10,7 @@ import numpy as np
 from gpucf.admission import Proposal
 from gpucf.data.interactions import INCREMENT, Interactions
 from gpucf.data.meaning import RECORDED
-from gpucf.data.rows import as_rating, from_rows
+from gpucf.data.rows import as_rating, from_event_rows, from_rows
 from gpucf.data.times import NO_TIME, Timestamp
 from gpucf.errors import InvalidInput
 from gpucf.files import RatingsFile, ReadOptions, as_items, read_source
@@ -90,7 +90,7 @@ class Writes(ABC, Generic[ReceiptT]):
     def record_many(self, rows: Any, *, read: ReadOptions | None = None) -> ReceiptT:
         """Add each row as an event. Rows may also be (user, item, event[, amount[, timestamp]])."""
         options = replace(read or ReadOptions(), keep_duplicates=True)
-        return self._write(lambda: _recording(read_source(rows, options)))
+        return self._write(lambda: _recording(read_source(rows, options, from_event_rows)))
 
     def increment(
         self, user: Id, item: Id, by: float = 1.0, timestamp: Timestamp | None = None
@@ -100,12 +100,7 @@ class Writes(ABC, Generic[ReceiptT]):
 
     def increment_many(self, rows: Any, *, read: ReadOptions | None = None) -> ReceiptT:
         options = replace(read or ReadOptions(), keep_duplicates=True)
-
-        def build() -> Proposal:  # in these rows, text in the third place is a number
-            is_rows = isinstance(rows, list | tuple | Iterator)
-            return _recording(read_source(rows) if is_rows else read_source(rows, options))
-
-        return self._write(build)
+        return self._write(lambda: _recording(read_source(rows, options)))
 
     def unrate(self, user: Id, item: Id) -> ReceiptT:
         """Remove a pair's rating and events, if it has any."""

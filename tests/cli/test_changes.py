@@ -10,7 +10,7 @@ from tests.services import work_off
 
 def stored(commands):
     lines = commands("export", "ratings", "--format", "jsonl").splitlines()
-    return sorted(tuple(json.loads(line).values()) for line in lines)
+    return sorted(tuple(json.loads(line).values())[:3] for line in lines)
 
 
 def test_writes_need_no_worker(workerless):
@@ -22,8 +22,20 @@ def test_writes_need_no_worker(workerless):
     for command in ("delete-user c", "delete-item z"):
         workerless(*command.split())
     assert workerless.json("unrate", "a", "w")["version"] == 11
-    expected = [("-7", "x", -0.5), ("-b", "--y", 1), ("a", "n", 3), ("a", "x", -2.5)]
+    expected = [("-7", "x", -0.5), ("-b", "--y", 1), ("a", "n", 1), ("a", "n", 2), ("a", "x", -2.5)]
     assert stored(workerless) == expected
+
+
+def test_events_and_times_are_recorded_and_an_export_loads_back_the_same(workerless, tmp_path):
+    workerless("configure", "--set", "events.purchase=3", "--set", "retention=9000d")
+    workerless("record", "@ann", "=1+1", "purchase", "-2", "--timestamp", "2024-01-31T09:30")
+    workerless("rate", "@ann", "tea", "dislike", "--timestamp", 1_700_000_000)
+    assert "left out" in workerless("increment", "bob", "tea", "--timestamp", "1990-01-01")
+    exported = workerless("export", "ratings")
+    assert "'@ann" in exported
+    assert "-2,2024-01-31T09:30:00Z" in exported
+    workerless("load", "-", "--namespace", "copy", input=exported)
+    assert workerless("export", "ratings", "--namespace", "copy") == exported
 
 
 def test_hiding_and_showing(gpucf, example):
@@ -41,6 +53,7 @@ def test_load_says_what_it_understood(workerless, example):
     said = workerless("load", "-", "--replace", input="user,item\na,x\nb,y\n")
     assert "feedback: implicit" in said
     assert stored(workerless) == [("a", "x", 1), ("b", "y", 1)]
+    assert "set feedback" in workerless.error("load", *example)
     assert "scale: 0 to 9, as set" in workerless("load", *example, "--set", "scale=0,9")
     assert len(stored(workerless)) == 16
 

@@ -52,7 +52,7 @@ def test_the_main_job(tmp_path, example):
 
     with Up(tmp_path, "--workers", 1) as up:
         assert gpucf("rate", "Dan", "Batman", 1)["version"] == 3
-        assert "Bob,Star Wars,5\n" in Commands()("export", "ratings")
+        assert "Bob,Star Wars,5,20" in Commands()("export", "ratings")
     assert up.process.returncode == 0
 
 

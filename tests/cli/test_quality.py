@@ -21,9 +21,11 @@ def ratings(tmp_path, monkeypatch):
 
 
 def test_evaluate_prints_the_model_beside_the_baselines(offline, ratings):
-    found = evaluate(ROWS)
-    header, model, popular, average = map(str.split, offline("evaluate", ratings).splitlines()[-4:])
-    assert header == ["model", "RMSE", "MAE", "nDCG@10", "recall@10", "coverage", "seconds"]
+    found = evaluate(ratings)
+    *lines, _, verdict = offline("evaluate", ratings).splitlines()
+    header, model, popular, average = map(str.split, lines[-4:])
+    assert header[:7] == ["model", "RMSE", "MAE", "nDCG@10", "±", "(95%)", "recall@10"]
+    assert verdict == found.verdict
     assert (model[1], model[3]) == (f"{found.model.rmse:.4f}", f"{found.model.ndcg:.4f}")
     assert popular[:3] == ["most", "rated", f"{found.popularity.ndcg:.4f}"]
     assert average[:3] == ["item", "average", f"{found.average.rmse:.4f}"]
@@ -33,7 +35,7 @@ def test_evaluate_passes_on_its_options(offline, ratings):
     words = ["--split", "user", "--seed", 3, "--test-share", 0.3, "-n", 5, "--relevant", 3]
     printed = offline.json("evaluate", ratings, *words, "--set", "recommend.k=4")
     found = evaluate(
-        ROWS, split="user", seed=3, test_share=0.3, n=5, relevant=3, recommend={"k": 4}
+        ratings, split="user", seed=3, test_share=0.3, n=5, relevant=3, recommend={"k": 4}
     )
     assert printed["model"]["ndcg"] == approx(found.model.ndcg)
     assert printed["settings"] == {"recommend": {"k": 4}}

@@ -3,6 +3,7 @@ import subprocess
 import sys
 import uuid
 
+import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from pytest import approx
@@ -18,7 +19,7 @@ from gpucf import (
     UnknownJob,
     UnknownNamespace,
 )
-from gpucf.store import jobs
+from gpucf.store import catalogue, jobs
 from tests.oracle import EXAMPLE, Oracle, assert_matches, random_ratings
 from tests.services import work_off
 from tests.strategies import writes
@@ -195,3 +196,33 @@ def test_workers_that_replay_the_log_or_load_a_snapshot_agree_on_counts(server, 
     work_off(server.url)
     lone.configure(feedback=None)
     assert not z_is_liked()
+
+
+def test_a_write_is_judged_again_if_the_settings_changed_just_before(server, lone):
+    other = lone.in_namespace(lone.namespace)
+    lone.rate_many([("a", "x", 1, None, "view")], settings={"retention": "30d"})
+    lone.record("a", "x", "view")
+    other.configure(retention=None)
+    lone.record_many([("a", "old", "view", 1, "2020-01-01"), ("a", "new", "view")])
+    job = lone.submit.user_ratings("a")
+    work_off(server.url)
+    assert sorted(job.result(0).ids) == ["new", "old", "x"]
+
+
+def test_a_load_is_one_write_and_its_titles_leave_the_tags(client, monkeypatch):
+    def orders(titles):
+        columns = {"user": ["a", "a"], "sku": ["tea", "mug"], "description": titles}
+        return pa.table(columns | {"qty": [2, 1], "date": ["2024-01-31"] * 2})
+
+    described = [("tea", "Tea", ["drinks"])]
+    receipt = client.rate_many(orders(["-", "Mug"]), items=described, settings={"cache.size": 7})
+    assert (receipt.version, client.settings().cache.size) == (1, 7)
+    assert "feedback: implicit" in receipt.report[-1]
+    for most in (2000, 1):
+        monkeypatch.setattr(catalogue, "ITEMS_PER_CALL", most)
+        client.rate_many(orders([f"Tea {most}", "Cup"]))
+        assert client.items(["tea", "mug"]) == [
+            ("tea", f"Tea {most}", ("drinks",)),
+            ("mug", "Cup", ()),
+        ]
+        assert client.recommend("b", tags="drinks").ids == ["tea"]

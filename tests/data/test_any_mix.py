@@ -21,7 +21,10 @@ from tests.oracle import Oracle, assert_matches
 
 DAY = 86_400
 TODAY = int(time.time())
-PLAIN = {"feedback": "implicit", "recommend": {"weighting": "none", "centre": "liking"}}
+PLAIN = {
+    "feedback": "implicit",
+    "recommend": {"method": "user", "weighting": "none", "norm_power": 1},
+}
 
 users, items = st.sampled_from(["a", "b", "10", "é"]), st.sampled_from(["p", "q", "07", "7"])
 amounts = st.sampled_from([-2.0, 0.0, 1.0, 1.0, 2.5, 48.0])

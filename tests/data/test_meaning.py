@@ -129,6 +129,16 @@ def test_a_guess_follows_the_values_until_there_are_enough_and_then_stays(data_s
     assert feedback() == "explicit"
 
 
+def test_the_workers_read_the_first_values_as_status_says(client):
+    client.rate_many(rows_of([1] * 150))
+    client.rate_many(rows_of(STARS[:100]))
+    assert (client.status().feedback, client.status().feedback_source) == (
+        "implicit",
+        "first values",
+    )
+    assert client.similar_users("u1")[0].score == pytest.approx(1)  # by likings, which are all 1
+
+
 def test_equal_values_settle_nothing(data_set):
     target, feedback = data_set
     target.rate_many(rows_of([5] * 3000))

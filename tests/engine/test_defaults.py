@@ -95,11 +95,19 @@ def test_the_default_lists_follow_the_documented_formulas():
 
 def test_defaults_follow_the_method_until_they_are_set():
     item = Settings().updated({"recommend.method": "item"})
-    assert (item.recommend.power, item.updated({"recommend.method": None}).recommend.power) == (
-        1,
-        3,
-    )
+    assert item.recommend.power == 1
+    assert item.updated({"recommend.method": "user"}).recommend.power == 3
     assert item.updated({"recommend": {"power": 2, "method": "user"}}).recommend.power == 2
+
+
+@pytest.mark.parametrize("method", ["auto", "user", "item", "nearby", "ease"])
+def test_writing_out_a_default_changes_nothing(method):
+    rows = [(*row, at) for at, row in enumerate(random_ratings(5, users=70, items=60))]
+    model = Recommender(rows, recommend={"method": method})
+    before = model.recommend("u1"), model.similar_items("i1")
+    model.configure(model.settings.model_dump(), similar_items={"centre": "none"})
+    model.configure(recommend={"centre": "liking"})
+    assert (model.recommend("u1"), model.similar_items("i1")) == before
 
 
 def test_a_predicted_count_stays_within_the_users_own_counts():

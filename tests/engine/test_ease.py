@@ -6,7 +6,9 @@ import torch
 from pytest import approx
 
 from gpucf import Client, Recommender
-from gpucf.engine import ease, item_table
+from gpucf.engine import ridge
+from gpucf.engine.choosing.choice import prepare_refit
+from gpucf.engine.methods import ease
 from tests.oracle import Oracle, assert_matches, random_ratings, ranked
 from tests.services import fork_worker
 
@@ -73,7 +75,8 @@ def test_the_table_does_not_depend_on_how_ids_are_numbered(memory_bytes):
     for part in np.array_split(np.array(random.Random(0).sample(rows, len(rows)), object), 9):
         grown.rate_many(part.tolist())
     tables = (
-        model._model.prepare_refit(0).table for model in (grown, Recommender(rows, **options))
+        prepare_refit(model._model, 0, False).tables["ease"]
+        for model in (grown, Recommender(rows, **options))
     )
     first, second = (
         {(ids[a], ids[b]): w for a, b, w in zip(*rows, strict=True)} for ids, *rows in tables
@@ -83,8 +86,8 @@ def test_the_table_does_not_depend_on_how_ids_are_numbered(memory_bytes):
 
 
 def test_items_beyond_the_budget_are_linked_by_neighbours(monkeypatch):
-    sizes, invert = [], ease.invert
-    monkeypatch.setattr(ease, "invert", lambda matrix: sizes.append(len(matrix)) or invert(matrix))
+    sizes, invert = [], ridge.invert
+    monkeypatch.setattr(ridge, "invert", lambda matrix: sizes.append(len(matrix)) or invert(matrix))
     rows, settings = clusters(), {"method": "ease", "regularisation": 50}
     tight = Recommender(rows, memory_bytes=8000, recommend=settings)
     whole = Recommender(rows, recommend=settings)
@@ -97,9 +100,9 @@ def test_items_beyond_the_budget_are_linked_by_neighbours(monkeypatch):
 
 
 def test_items_with_one_rater_stay_out_of_a_large_solve_but_are_recommended(monkeypatch):
-    monkeypatch.setattr(item_table, "_ALWAYS_SOLVED", 1)
+    monkeypatch.setattr(ease, "_ALWAYS_SOLVED", 1)
     model = Recommender([*clusters(), ("u1", "rare")], recommend={"method": "ease"})
-    assert item_table.solved_count(model._model.matrix) == 120
+    assert ease.solved_count(model._model.matrix, 1000) == 120
     mine = model.user_ratings("u1").ids
     assert sorted(e.id for e in personal(model.recommend_for(["rare"]))) == sorted(
         set(mine) - {"rare"}
@@ -150,12 +153,12 @@ def test_a_new_rating_counts_before_the_next_fit():
 
 NOTE_EACH_SOLVE = """
 import os
-from gpucf.engine import ease
-def solve(*arguments, solve=ease.solve):
+from gpucf.engine import ridge
+def solve(*arguments, solve=ridge.solve):
     with open({path!r}, "a") as file:
         print(os.getpid(), file=file)
     return solve(*arguments)
-ease.solve = solve
+ridge.solve = solve
 """
 
 

@@ -9,7 +9,7 @@ import pytest
 from gpucf import InvalidInput, Recommender
 from gpucf.data import times
 
-methods = pytest.mark.parametrize("method", ["user", "item", "ease"])
+methods = pytest.mark.parametrize("method", ["auto", "user", "item", "nearby", "ease"])
 WORTHS = {"view": 1, "purchase": 3, "dislike": -3}
 
 
@@ -101,15 +101,33 @@ def test_overlapping_logs_count_nothing_twice_and_equal_lines_each_count():
     assert model.user_ratings("c").scores == [1142]
 
 
-def test_live_events_merge_within_an_hour_and_an_older_export_does_not_double_them(monkeypatch):
+def test_a_busy_counter_merges_within_an_hour_and_an_export_does_not_double_it(monkeypatch):
     model, hour = Recommender(), 500_000 * times.HOUR
-    for minutes in (0, 20, 59, 60):
-        monkeypatch.setattr(times, "now", lambda at=minutes: hour + at * 60 * times.SECOND)
+    for minute in range(62):
+        monkeypatch.setattr(times, "now", lambda at=minute: hour + at * 60 * times.SECOND)
         model.record("a", "x", "view")
-        if not minutes:
+        if minute == 20:
             exported = list(model.interactions().rows())
     model.rate_many(exported)
-    assert [row.value for row in model.interactions().rows()] == [3, 1]
+    assert [row.value for row in model.interactions().rows()] == [*[1] * 15, 45, 1, 1]
+
+
+def test_fractions_that_cancel_are_no_like_and_no_dislike():
+    amounts = {"x": (0.1, 0.2, -0.3), "y": (0.3, -0.1, -0.2)}
+    model = Recommender([("a", i, v, 100, "buy") for i, some in amounts.items() for v in some])
+    assert (model.user_ratings("a").scores, model.recommend("b").ids) == ([0, 0], [])
+
+
+def test_a_name_replaces_its_other_spellings():
+    model = Recommender([("a", "x", 1, 100, "view")], events={"View": 5})
+    model.configure(events={"view": 2})
+    assert (model.settings.events, model.user_ratings("a").scores) == ({"view": 2}, [2])
+
+
+def test_text_in_the_third_place_of_an_increment_is_its_amount():
+    model = Recommender()
+    model.increment_many({("a", "x", "3")})
+    assert model.user_ratings("a").scores == [3]
 
 
 @pytest.mark.parametrize("method", ["user", "item"])

@@ -162,4 +162,6 @@ def test_contributions_add_up_to_the_prediction(build, method):
 
 def test_bob_is_explained_by_alice():
     why = Recommender(EXAMPLE, predict={"method": "user"}).explain("Bob", "Star Wars", "prediction")
-    assert why.contributions == [("Alice", approx(0.872738, abs=1e-6), 5, approx(1.5))]
+    assert why.contributions == [
+        ("Alice", approx(0.872738, abs=1e-6), 5, approx(1.5), "user", None)
+    ]

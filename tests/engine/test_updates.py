@@ -13,7 +13,14 @@ PLAIN = {
     "feedback": "explicit",
     "similar_items": {"centre": "mean"},
     "predict": {"method": "item", "k": 2},
-    "recommend": {"weighting": "none", "weight": "rating", "centre": "none", "k": 3},
+    "recommend": {
+        "method": "user",
+        "weighting": "none",
+        "weight": "rating",
+        "centre": "none",
+        "k": 3,
+        "shrink": 0,
+    },
 }
 
 
@@ -117,11 +124,11 @@ def test_increments_add_up_also_within_a_batch():
 
 def test_settings_that_do_not_shape_the_item_table_keep_it():
     model = Recommender(random_ratings(3), recommend={"method": "item"})
-    weights = model._model.item_table().values
+    weights = model._model.table("item").values
     model.configure(cache={"size": 50})
-    assert model._model.item_table().values is weights
+    assert model._model.table("item").values is weights
     model.configure(recommend={"k": 2})
-    assert len(model._model.item_table().values) < len(weights)
+    assert len(model._model.table("item").values) < len(weights)
 
 
 def test_replace_all_swaps_the_ratings_and_keeps_the_rest():

@@ -48,7 +48,7 @@ def test_items_centred_on_their_own_means(build):
 
 
 def test_one_neighbour_scores_similarity_times_rating(build):
-    plain = {"k": 1, "power": 1, "weight": "rating", "weighting": "none"}
+    plain = {"k": 1, "power": 1, "weight": "rating", "weighting": "none", "norm_power": 1}
     model = build(EXAMPLE, recommend={**plain, "centre": "mean"})
     assert model.recommend("Bob") == [("Star Wars", approx(0.872738 * 5, abs=1e-5), False)]
 

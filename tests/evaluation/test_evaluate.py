@@ -10,7 +10,7 @@ from pytest import approx
 
 from gpucf import InvalidInput, Recommender, evaluate
 from gpucf.data.rows import from_rows
-from gpucf.evaluation.splits import Protocol, parted
+from gpucf.engine.choosing.splits import Protocol, rounds
 from tests.oracle import random_ratings
 
 ROWS = random_ratings(0, users=50, items=60, density=0.08)
@@ -88,14 +88,14 @@ def protocol(split):
 def test_a_split_by_user_takes_a_share_of_each_and_leaves_each_something():
     sizes = {"one": 1, "two": 2, "ten": 10, "many": 48}
     rows = [(user, item) for user, size in sizes.items() for item in range(size)]
-    _, held = parted(from_rows(rows), protocol("user"))
+    [(_, held)] = rounds(from_rows(rows), protocol("user"))
     assert Counter(row[0] for row in held) == {"two": 1, "ten": 2, "many": 10}
 
 
 @pytest.mark.parametrize("split", ["random", "user"])
 def test_folds_share_no_rating(split):
     rows = [(str(user), str(item), 1) for user in range(9) for item in range(10)]
-    folds = [parted(from_rows(rows), protocol(split), fold)[1] for fold in range(5)]
+    folds = [next(rounds(from_rows(rows), protocol(split), fold))[1] for fold in range(5)]
     assert sorted(row for fold in folds for row in fold) == rows
 
 
@@ -143,6 +143,6 @@ def test_bad_input_is_named(ratings, options, cause):
     ],
 )
 def test_the_defaults_beat_the_best_peers(real_data, file, ndcg, rmse):
-    found = evaluate(real_data / file).model
+    found = evaluate(real_data / file, split="random").model
     assert found.ndcg > ndcg
     assert found.rmse is None if rmse is None else found.rmse < rmse

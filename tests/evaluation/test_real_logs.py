@@ -38,8 +38,9 @@ def test_small_counts_keep_most_of_their_worth_whatever_they_are_taken_for(real_
     held, rng = np.random.default_rng(0).random(len(pairs)) < 0.2, np.random.default_rng(1)
     train = [pair for pair, is_held in zip(pairs, held, strict=True) if not is_held]
     test = [(*pair, 5) for pair, is_held in zip(pairs, held, strict=True) if is_held]
-    best = evaluate(train, test, sample=500).model.ndcg
+    options = {"sample": 500, "recommend": {"method": "user"}}
+    best = evaluate(train, test, **options).model.ndcg
     for ones in (0.35, 0.49, 0.55, 0.9):
         counts = rng.choice([1, 2, 3, 4, 5], len(train), p=[ones, *[(1 - ones) / 4] * 4]).tolist()
         rows = [(*pair, count) for pair, count in zip(train, counts, strict=True)]
-        assert evaluate(rows, test, sample=500).model.ndcg > 0.8 * best
+        assert evaluate(rows, test, **options).model.ndcg > 0.8 * best

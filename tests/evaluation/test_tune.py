@@ -1,14 +1,15 @@
-from itertools import count
+import re
 
 import numpy as np
 import pytest
 from pytest import approx
 
 from gpucf import InvalidInput, Recommender, Settings, evaluate, tune
-from gpucf.evaluation import search, trials
-from gpucf.evaluation.holdout import Holdout
-from gpucf.evaluation.splits import Protocol
-from gpucf.files import as_ratings
+from gpucf.engine.choosing.holdout import Holdout
+from gpucf.engine.choosing.splits import Protocol
+from gpucf.engine.choosing.trials import Trials
+from gpucf.evaluation import budget
+from gpucf.evaluation.sources import whole_of
 from gpucf.kernels.choose import choose_backend
 from tests.oracle import random_ratings
 
@@ -47,7 +48,14 @@ def test_tuned_settings_are_better_on_the_untouched_ratings(tuned):
 
 def test_every_key_and_fold_is_tried(tuned):
     changes = [trial.changes for trial in tuned.trials]
-    assert {keys.get("method") for keys in changes} == {None, "user", "item", "ease"}
+    assert {keys.get("method") for keys in changes} == {
+        None,
+        "auto",
+        "user",
+        "item",
+        "nearby",
+        "ease",
+    }
     assert {"k", "weighting", "shrink", "power", "regularisation", "damping"} < set().union(
         *changes
     )
@@ -88,23 +96,22 @@ def test_noise_seldom_moves_the_defaults():
     assert moved <= 1
 
 
-@pytest.mark.parametrize("budget_s", [6, 12, 25])
+@pytest.mark.parametrize("budget_s", [8, 12, 25])
 def test_the_budget_is_kept(monkeypatch, budget_s):
     """On a clock that only trials move: EASE takes 10 s and is foreseen to, the others 1 s."""
-    now, marks = [0.0], trials.Trials._ndcg
+    now, marks = [0.0], Trials.marks
 
-    def slowly(self, model, users):
-        now[0] += 10 if model.settings.recommend.method == "ease" else 1
-        return marks(self, model, users)
+    def is_ease(trials, keys):
+        return trials.settings(keys).recommend.method == "ease"
 
-    def foreseen(_, settings):
-        return 9 * (settings.recommend.method == "ease")
+    def slowly(self, keys):
+        now[0] += 10 if is_ease(self, keys) else 1
+        return marks(self, keys)
 
     clock = type("Clock", (), {"perf_counter": staticmethod(lambda: now[0])})
-    for module in (search, trials):
-        monkeypatch.setattr(module, "time", clock)
-    monkeypatch.setattr(trials.Trials, "_ndcg", slowly)
-    monkeypatch.setattr(trials.Trials, "_seconds_to_learn", foreseen)
+    monkeypatch.setattr(budget, "time", clock)
+    monkeypatch.setattr(Trials, "marks", slowly)
+    monkeypatch.setattr(Trials, "learning_cost", lambda *trial: 9e9 * is_ease(*trial))
     found = tune([row[:2] for row in ROWS], budget_s=budget_s)
     assert 2 <= found.seconds <= budget_s
     assert found.untried == (["ease"] if budget_s < 16 else [])
@@ -112,21 +119,34 @@ def test_the_budget_is_kept(monkeypatch, budget_s):
 
 def test_with_no_time_the_start_is_returned():
     found = tune(ROWS, budget_s=1e-9)
-    assert (len(found.trials), found.untried, found.after) == (2, ["ease", "item"], found.before)
+    assert (len(found.trials), found.untried, found.after) == (
+        2,
+        ["user", "item", "nearby", "ease"],
+        found.before,
+    )
     with pytest.raises(InvalidInput, match="budget_s: "):
         tune(ROWS, budget_s=0)
 
 
-@pytest.mark.parametrize("method", ["user", "item", "ease"])
-def test_trials_reuse_similarities_and_score_as_evaluate_does(monkeypatch, method):
-    calls, find = count(), trials.Trials._find_nearest
-    monkeypatch.setattr(trials.Trials, "_find_nearest", lambda *a: (next(calls), find(*a))[1])
+@pytest.mark.parametrize("method", ["user", "item", "nearby", "ease"])
+def test_trials_reuse_what_they_can_and_score_as_evaluate_does(monkeypatch, method):
     train, test = [r for at, r in enumerate(ROWS) if at % 5], ROWS[::5]
-    protocol = Protocol(split="random", test_share=0.2, seed=0, n=10, relevant=None)
-    holdout = Holdout(choose_backend(), as_ratings(train), as_ratings(test), Settings(), protocol)
-    bench = trials.Trials(holdout, Settings(), 10)
-    for keys in ({"k": 20, "power": 1}, {"k": 100, "power": 2}):
-        settings = bench.settings("recommend", {"method": method, **keys})
-        expected = evaluate(train, test, settings=settings).model.ndcg
-        assert bench.marks("recommend", settings).mean() == approx(expected, abs=1e-3)
-    assert next(calls) == 1
+    backend, protocol = choose_backend(), Protocol(split="random", test_share=0.2)
+    holdout = Holdout(
+        backend, *(whole_of(p, None, Settings()) for p in (train, test)), Settings(), protocol
+    )
+    trials = Trials([holdout], Settings(), "recommend", 10, 1000)
+    top_k, searches = backend.top_k, []
+    monkeypatch.setattr(backend, "top_k", lambda *a: (searches.append(a[2].k), top_k(*a))[1])
+    for power in (1, 2):
+        keys = {"method": method, "k": 77, "power": power}
+        assert trials.marks(keys).mean() == approx(evaluate(train, test, recommend=keys).model.ndcg)
+    assert searches.count(77) == (method != "ease")
+
+
+def test_the_summary_says_why_a_leading_trial_was_passed_over():
+    found = tune([row[:2] for row in random_ratings(1, users=100, items=60, density=0.15)])
+    assert found.after == found.before
+    assert re.search(
+        "led, but it leads the start by .* standard errors", found.passed_over["recommend"]
+    )

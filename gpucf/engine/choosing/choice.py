@@ -112,5 +112,4 @@ def _sample(model: Model) -> Interactions:
     if (share := _MOST_PAIRS / model.fit.rating_count) < 1:
         drawn = ledger.users.checksums() * np.uint32(0x9E3779B1) < share * 2**32
         records = joined([some.take(drawn[some.pairs >> 32]) for some in records.in_pieces()])
-    meaning = model.meaning._replace(feedback=model.meaning.feedback or model.fit.feedback)
-    return replace(ledger.holding(records).interactions(), meaning=meaning)
+    return replace(ledger.holding(records).interactions(), meaning=model.meaning)

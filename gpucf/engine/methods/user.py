@@ -29,6 +29,7 @@ class User(Method):
 def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> Term:
     """With `recency`, neighbours are those who share the asker's latest items."""
     model, settings = audience.model, audience.model.settings.recommend
+    recency *= settings.centre in (None, "liking")  # recent items are held as likings only
     basis = ("neighbours", recency, len(audience), *model.fit.cosine_basis)
     nearest = model.fit.reuse(basis, lambda: _neighbours(audience, recency))
     count, k = nearest.columns.shape

@@ -34,6 +34,5 @@ function api.status()
     cjson.encode(meta), workers, queues, failures, running,
     call('HGET', 'gpucf:schedules', given.namespace), call('ZSCORE', 'gpucf:due', given.namespace),
     call('ZREVRANGE', 'gpucf:namespaces', 0, given.most_namespaces - 1),
-    call('GET', key('evidence')) or '',
   }
 end
