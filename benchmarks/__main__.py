@@ -13,7 +13,7 @@ from benchmarks import bulk, http_rate, prediction, report, scale, service
 from benchmarks.measuring import Row, environment, matrix
 from gpucf import Recommender
 
-SUITES = ("bulk", "prediction", "service", "http", "scale", "sharing", "growth")
+SUITES = ("bulk", "prediction", "service", "http", "scale", "auto", "sharing", "growth")
 
 
 def parse() -> argparse.Namespace:
@@ -50,6 +50,7 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
             "prediction": prediction.run,
             "service": service.run,
             "scale": scale.run,
+            "auto": scale.blending,
             "growth": scale.growth,
         }
         yield from runs[suite](options.device)

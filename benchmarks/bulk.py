@@ -59,7 +59,7 @@ def _recommendations(
     ratings: csr_matrix, method: str, device: str, whole: bool, options: Row
 ) -> Row:
     """The peers get the faster one's time for each step, and need not leave out seen items."""
-    defaults = Settings().recommend
+    defaults = Settings.of(recommend={"method": "user"}).recommend
     k, power = (defaults.k if method == "user" else N), defaults.power
     settings = {"method": method, "k": k, "power": power, "norm_power": 1, "shrink": 0}
     settings |= {"centre": "none", "weight": "rating", "weighting": "idf"}

@@ -7,12 +7,15 @@ from typing import Any
 
 import httpx
 import numpy as np
+import pyarrow as pa
 
 from benchmarks import shapes
 from benchmarks.measuring import median_s
 from benchmarks.report import amount
+from benchmarks.scale import WHOLE_BLEND
 from benchmarks.service import command, workers
 from gpucf import AsyncClient, Client, Recommender
+from gpucf.files import as_ratings
 from tests.http.servers import serving
 from tests.services import Server
 
@@ -24,13 +27,15 @@ _COMMANDS = 1  # each is mostly the start of Python
 FEATURES = {
     "recommend": ("user",),
     "recommend_for": ("history",),
+    "recommend_again": ("user",),
+    "trending": (),
     "similar_users": ("user",),
     "similar_items": ("item",),
     "predict": ("user", "item"),
     "explain": ("user", "item"),
     "user_similarity": ("a", "b"),
     "rate": ("user", "item", "rating"),
-    "increment": ("user", "item"),
+    "record": ("user", "item", "event"),
     "hide_item": ("item",),
     "delete_user": ("user",),
 }
@@ -42,21 +47,27 @@ def run(shape: str) -> None:
     popular = rng.choice(ratings.indices, 100_000)
     items = iter(map(str, dict.fromkeys(popular.tolist())))
     draw = {"item": lambda: next(items), "history": lambda: [next(items)], "rating": lambda: 4}
+    draw["event"] = lambda: "view"
 
     def given(feature: str) -> dict[str, Any]:
         return {name: draw.get(name, lambda: next(users))() for name in FEATURES[feature]}
 
-    model = Recommender(ratings)
+    entries = ratings.tocoo()
+    times = rng.integers(8e8, 1.6e9, entries.nnz)
+    log = as_ratings(pa.table({"user": entries.row, "item": entries.col, "timestamp": times}))
+    model = Recommender(log, recommend=WHOLE_BLEND)
     with closing(Server()) as server, Client(server.url) as client, asyncio.Runner() as loop:
-        client.rate_many(ratings)
+        client.rate_many(log, settings={"recommend": WHOLE_BLEND})
         later = AsyncClient(server.url)
         with workers(server, {}), serving(server.url) as api, httpx.Client(timeout=60) as web:
+            client.recompute().result()  # so that no worker is choosing meanwhile
+            client.configure(cache={"size": 99})  # and so that no list is cached
 
             def post(route: str, body: dict[str, Any]) -> None:
                 web.post(f"{api.url}/v1/default/{route}", json=body).raise_for_status()
 
             def typed(words: str, body: dict[str, Any]) -> None:
-                command("-m", "gpucf", words, *np.hstack(list(body.values())), "--url", server.url)
+                command("-m", "gpucf", words, *np.hstack([[], *body.values()]), "--url", server.url)
 
             ways = {
                 "Recommender": lambda f, body: getattr(model, f)(*body.values()),

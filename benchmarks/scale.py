@@ -11,12 +11,15 @@ import pandas as pd
 from scipy.sparse import save_npz
 
 from benchmarks.measuring import Row, best_time, latencies, matrix, median_s, peak_bytes, timed
-from benchmarks.service import command, measure, workers, write_csv
-from gpucf import Client
+from benchmarks.service import command, measure, timed_table, workers, write_csv
+from gpucf import Client, Recommender
+from gpucf.files import as_ratings
 from tests.services import Server
 
 _DURABLE = ("--appendonly", "yes", "--appendfsync", "always")  # as `gpucf up` runs Redis
 _EARLIER_UPDATES = 100_000
+# Generated ratings hold no tastes, so left to choose, `auto` would drop its costly sources.
+WHOLE_BLEND = {"user_share": 1, "nearby_share": 0.5, "recency": 0.5, "trend": 1}
 _GROWTH = """
 import os, pathlib, sys, time, psutil, scipy.sparse
 from benchmarks.measuring import peak_bytes
@@ -55,6 +58,8 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
         with workers(server, {"device": device}) as [worker]:
             client.recommend(users[-1])
             yield measure("worker start to first answer", time.perf_counter() - started, "s")
+            client.configure(recommend=WHOLE_BLEND)
+            client.recommend(users[-2])
             yield measure("rate, then recommend", median_s(rate_and_recommend, 300), "s")
             for at in range(_EARLIER_UPDATES, 2 * _EARLIER_UPDATES):
                 receipt = client.rate(users[at], items[at], 4)
@@ -73,6 +78,34 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
                 yield measure("recompute, enqueue to published", time.perf_counter() - started, "s")
                 yield measure("query p99 during it", float(np.quantile(waits, 0.99)), "s")
             yield measure("peak memory of the worker", peak_bytes(worker.pid), "B")
+
+
+def blending(device: str, shape: str = "movies-25m") -> Iterator[Row]:
+    """`auto` beside `user`, in the library, on ratings with times."""
+    ratings, rng = as_ratings(timed_table(shape)), np.random.default_rng(1)
+    users, items = (
+        rng.choice(ratings.users, 300),
+        ratings.item_codes[rng.integers(len(ratings), size=300)],
+    )
+
+    def seconds(settings: dict[str, object]) -> tuple[float, ...]:
+        model = Recommender(ratings, device, recommend=settings)
+
+        def rate_and_recommend(at: int) -> None:
+            model.rate(users[at], ratings.items[items[at]], 5)
+            model.recommend(users[at])
+
+        learning_s, _ = timed(model.recompute)
+        return (
+            learning_s,
+            timed(lambda: model.all_recommendations(100))[0],
+            median_s(rate_and_recommend, 300),
+        )
+
+    blended, plain = seconds(WHOLE_BLEND), seconds({"method": "user"})
+    yield measure(f"`auto` on {shape}: choosing, and learning its table", blended[0], "s")
+    for at, what in ((1, "all users' lists"), (2, "rate, then recommend")):
+        yield measure(f"`auto` on {shape}: {what}", blended[at], "s", "`user`", plain[at])
 
 
 def growth(
@@ -94,7 +127,7 @@ def growth(
 def sharing(shape: str = "movies-5m") -> Iterator[Row]:
     """One recompute on one, then two CPU workers of one thread each."""
     with closing(Server(*_DURABLE)) as server, Client(server.url) as client:
-        client.rate_many(matrix(shape))
+        client.rate_many(matrix(shape), settings={"recommend.method": "user"})
         seconds = []
         for count in (1, 2):
             with workers(server, *[{"device": "cpu", "threads": 1}] * count):

@@ -48,11 +48,15 @@ def workers(server: Server, *options: dict[str, Any]) -> Iterator[list[subproces
         stop(*processes)
 
 
-def write_csv(shape: str, path: Path) -> None:
+def timed_table(shape: str) -> pa.Table:
     entries = matrix(shape).tocoo()
     times = np.random.default_rng(0).integers(8e8, 1.6e9, entries.nnz)
     columns = {"userId": entries.row, "movieId": entries.col, "rating": entries.data}
-    pyarrow.csv.write_csv(pa.table({**columns, "timestamp": times}), path)
+    return pa.table({**columns, "timestamp": times})
+
+
+def write_csv(shape: str, path: Path) -> None:
+    pyarrow.csv.write_csv(timed_table(shape), path)
 
 
 def command(*arguments: object) -> None:

@@ -9,7 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from gpucf.data.blocks import in_parallel
+from gpucf.data.blocks import ROWS_PER_BLOCK, in_parallel
 from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.model import Model
 from gpucf.engine.uses import Uses
@@ -17,7 +17,7 @@ from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import to_device, to_host
 from gpucf.queries import HistoryQuery
 
-LATEST_ITEMS = 50  # of a history, which speak for the user; those of one moment stay together
+LATEST_ITEMS = 30  # of a history, which speak for the user; those of one moment stay together
 
 
 class Recent(NamedTuple):
@@ -73,11 +73,16 @@ class Audience:
             uses = Uses(0 * items, items, likings, to_host(self.order).argsort())
             rows, parts = np.zeros(1, np.int32), [_latest(uses)]
         else:
-            rows, reader = to_host(self.users).astype(np.int32), self.model.fit.reader
-            records = self.model.ledger.of_users(np.unique(rows))
-            parts = in_parallel(
-                lambda some: _latest(reader.uses(some)), records.in_pieces(by_user=True)
+            rows, fit, ledger = (
+                to_host(self.users).astype(np.int32),
+                self.model.fit,
+                self.model.ledger,
             )
+            reader, pieces = fit.reader, [rows]
+            if len(rows) > 1:
+                count = int(self.ratings.counts().sum()) // ROWS_PER_BLOCK + 1
+                pieces = np.array_split(np.unique(rows), count)
+            parts = in_parallel(lambda users: _latest(reader.uses(ledger.of_users(users))), pieces)
         owners, items, likings, steps = map(np.concatenate, zip(*parts, strict=True))
         arrays = (
             owners.searchsorted(rows),

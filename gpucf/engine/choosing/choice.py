@@ -24,7 +24,7 @@ _SHARE_PER_CUT = 0.01  # of the interactions
 _RANDOM_SHARE = 0.2
 _FEWEST_LISTS, _MOST_LISTS = 100, 8000
 _PRODUCTS_PER_TRIAL = 1e9
-_PRODUCTS_TO_LEARN = 6e9
+_PRODUCTS_TO_LEARN = 4e9
 _MOST_TRIALS = 50
 _N = 10
 
@@ -68,11 +68,11 @@ def choose(model: Model) -> Choice:
     per_list = latest.method.cost(latest) / latest.matrix.ids["user"].capacity
     lists = int(np.clip(_PRODUCTS_PER_TRIAL / per_list, 3 * _FEWEST_LISTS, _MOST_LISTS))
     trials = Trials(holdouts, model.settings, "recommend", _N, lists)
-    trials_left = _MOST_TRIALS
+    trials_left, most_learning = _MOST_TRIALS, max(_PRODUCTS_TO_LEARN, trials.learning_cost({}))
 
     def attempt(trials: Trials, keys: Keys) -> Values | None:
         nonlocal trials_left
-        if not trials_left or trials.learning_cost(keys) > _PRODUCTS_TO_LEARN:
+        if not trials_left or trials.learning_cost(keys) > most_learning:
             return None
         trials_left -= 1
         return trials.marks(keys)
