@@ -4,6 +4,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from datetime import date
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -30,6 +31,7 @@ _EXAMPLE = {
     "Bob": (4.5, 4, None, 2, 2),
     "Carol": (2, 3, 1, 5, 5),
 }
+_PURCHASES = (("a tent", "a sleeping bag", "a stove"), ("coffee beans", "a grinder", "filters"))
 _GENRES = ("action", "comedy", "crime", "drama", "fantasy", "horror", "romance", "western")
 _USERS, _ITEMS, _RATINGS_PER_USER = 20_000, 4000, 50
 _SHOWN = 5
@@ -61,6 +63,7 @@ def demo(
 
         client = stack.enter_context(Service(data_dir=folder).client())
         _small_example(client.in_namespace("example"))
+        _shop_example(client.in_namespace("shop"))
         if described:
             client.describe_items(described)
         _large_example(client, ratings, path or "Generated: each user favours one genre")
@@ -110,6 +113,24 @@ def _small_example(client: "Client") -> None:
     say("Dan arrives, and gives Notebook 5 and Batman 1.")
     say(f"Most like Dan: {client.similar_users('Dan')[0].id}")
     say(f"Recommended for Dan: {client.recommend('Dan')[0].id}")
+
+
+def _shop_example(client: "Client") -> None:
+    say("", "== A shop ==", "", "Twenty customers bought each of these, in this order:")
+    say(*(f"  {', then '.join(goods)}" for goods in _PURCHASES))
+    client.record_many(
+        (f"{goods[0]} buyer {customer}", item, "purchase", 1, date(2024, 5, 1 + customer + day))
+        for goods in _PURCHASES
+        for customer in range(20)
+        for day, item in enumerate(goods)
+    )
+    for first, *_ in _PURCHASES:
+        client.record("Eve", first, "purchase")
+        following = client.recommend("Eve")[0].id
+        reason = next(
+            term.reason for term in client.explain("Eve", following).contributions if term.reason
+        )
+        say(f"Eve buys {first}. Next for her: {following}, {reason}.")
 
 
 def _large_example(client: "Client", ratings: "Interactions", origin: str) -> None:

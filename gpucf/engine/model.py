@@ -83,6 +83,11 @@ class Model:
     def method(self) -> "Method":
         return method_named(self.settings.recommend.method)
 
+    @property
+    def has_changed(self) -> bool:
+        """Since the fit."""
+        return self._changes > 0
+
     def under(self, settings: Settings, choice: Choice | None = None) -> "Model":
         """A view for asking, under settings that leave the matrix as it is."""
         view = Model(self.matrix, settings, self.meaning, self._ledger, choice)
@@ -214,7 +219,7 @@ class Model:
         """An item table takes long to learn, so it stays if it would come out the same."""
         self._restate(write)
         self._expire()
-        if self._changes:
+        if self.has_changed:
             self.refit()
         else:
             self._fit_anew()

@@ -42,7 +42,7 @@ class Scores(NamedTuple):
         terms = self.terms
         if entries < sum(term.right.height for term in terms) // 2:
             terms = [_only_used(term) for term in terms]
-        right = _stacked(backend, [term.right for term in terms])
+        right = stacked(backend, [term.right for term in terms])
         for some in rows.tensor_split(entries * _BYTES_PER_ENTRY // backend.memory_bytes + 1):
             if len(some):
                 yield some, self._boosted(_side_by_side(backend, terms, some, counts[some]), right)
@@ -73,7 +73,7 @@ def _only_used(term: Term) -> Term:
     return term._replace(left=left, right=term.right.take(inner))
 
 
-def _stacked(backend: Backend, parts: Sequence[Sparse]) -> Sparse:
+def stacked(backend: Backend, parts: Sequence[Sparse]) -> Sparse:
     whole = _room_for(torch.cat([part.counts() for part in parts]), parts[0].width)
     for part, starts in zip(parts, whole.starts.split([p.height for p in parts]), strict=True):
         backend.lay_out(part, replace(whole, starts=starts), 0, None)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.blocks import in_parallel
-from gpucf.data.records import Records, firsts
+from gpucf.data.records import Records
 from gpucf.data.times import NO_TIME, SECOND, Times
 from gpucf.engine.uses import Reader
 from gpucf.validation import as_seconds
@@ -37,17 +37,16 @@ class _ByUses:
     """
 
     def __init__(self, times: Times, share: float) -> None:
-        self._count = count = len(times)
-        self._rate = math.log(2) / max(share * count, _SHORTEST_HALF_LIFE)
-        older = count - int(_HALF_LIVES_COUNTED * math.log(2) / self._rate)
-        self.since = np.partition(times, older)[older] if older > 0 else NO_TIME
-        recent = np.sort(times[times >= self.since])
-        starts = firsts(recent).nonzero()[0]
-        self._moments = recent[starts]
-        self._earlier = np.append(starts, len(recent)) + (count - len(recent))
-        # The uses of one moment share the mean weight of their places.
-        spans = np.diff(self._earlier) * self._rate
-        self._weights = np.exp((self._earlier[1:] - count) * self._rate) * -np.expm1(-spans) / spans
+        """Reorders the times."""
+        self._rate = math.log(2) / max(share * len(times), _SHORTEST_HALF_LIFE)
+        older = len(times) - int(_HALF_LIVES_COUNTED * math.log(2) / self._rate)
+        self.since = NO_TIME
+        if older > 0:
+            times.partition(older)
+            self.since = times[older]
+            times = times[times >= self.since]
+        times.sort()
+        self._fitted = times
         self._written = array("q")  # per row written since, the latest time up to it
 
     def advance(self, times: Times) -> None:
@@ -57,11 +56,14 @@ class _ByUses:
     def weights(self, times: Times) -> Floats:
         order = times.argsort()  # searching in order is several times quicker
         times = times[order]
-        at = self._moments.searchsorted(times)
-        places = self._earlier[at] + np.frombuffer(self._written, np.int64).searchsorted(times)
-        found: Floats = np.exp(np.minimum((places - self._count) * self._rate, _MOST_DOUBLINGS / 2))
-        is_fitted = self._moments.searchsorted(times, "right") > at
-        found[is_fitted] = self._weights[at[is_fitted]]
+        first, end = (self._fitted.searchsorted(times, side) for side in ("left", "right"))
+        later = first + np.frombuffer(self._written, np.int64).searchsorted(times)
+        is_fitted = end > first
+        places = np.where(is_fitted, end, later) - len(self._fitted)
+        found: Floats = np.exp(np.minimum(places * self._rate, _MOST_DOUBLINGS / 2))
+        # The uses of one moment share the mean weight of their places.
+        spans = (end - first)[is_fitted] * self._rate
+        found[is_fitted] *= -np.expm1(-spans) / spans
         found[order] = found.copy()
         return found
 
@@ -89,9 +91,8 @@ class Trend:
             is_liked = uses.likings > 0
             return uses.items[is_liked], uses.times[is_liked]
 
-        items, times = map(
-            np.concatenate, zip(*in_parallel(liked, fitted.in_pieces()), strict=True)
-        )
+        pieces = in_parallel(liked, fitted.in_pieces())
+        times = np.concatenate([times for _, times in pieces])
         self._reader = reader
         self._clock = (
             _ByCalendar(times, half_life)
@@ -99,7 +100,8 @@ class Trend:
             else _ByUses(times, half_life)
         )
         self._counts, self._lately = np.zeros(0), np.zeros(0)
-        self._add(items, times, 1)
+        for piece in pieces:
+            self._add(*piece, 1)
 
     def follow(self, edits: Iterable[Edit]) -> None:
         for edit in edits:

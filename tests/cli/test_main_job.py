@@ -64,6 +64,7 @@ def test_the_demo(tmp_path, example):
     assert (result.returncode, result.stderr) == (0, "")
     for part in ("similarity 0.873", "4.625", "for Dan: Titanic", "14 ratings", "milliseconds"):
         assert part in result.stdout
+    assert "a grinder, because you bought coffee beans" in result.stdout
     assert not list(scratch.glob("gpucf-*"))
 
 

@@ -54,6 +54,8 @@ def test_lists_are_those_of_the_library(ask, model):
         ),
         "recommend nobody -n2": model.recommend("nobody", 2),
         "recommend-for i1 --rated i2=1": model.recommend_for(["i1", ("i2", 1)]),
+        "trending -n 3 --tag odd": model.trending(3, tags="odd"),
+        "recommend-again u1 -n 4": model.recommend_again("u1", 4),
         "similar-users u2 --least": model.similar_users("u2", least=True),
         "similar-items i2 --tag even": model.similar_items("i2", tags="even"),
         "user-ratings u3 --offset 1": model.user_ratings("u3", offset=1),

@@ -1,6 +1,7 @@
 import math
 from collections import Counter
 from dataclasses import astuple
+from itertools import pairwise
 from statistics import fmean
 
 import numpy as np
@@ -12,6 +13,7 @@ from gpucf import InvalidInput, Recommender, evaluate
 from gpucf.data.rows import from_rows
 from gpucf.engine.choosing.splits import Protocol, rounds
 from tests.oracle import random_ratings
+from tests.timeline import fads, random_log
 
 ROWS = random_ratings(0, users=50, items=60, density=0.08)
 HELD = np.random.default_rng(0).random(len(ROWS)) < 0.2
@@ -146,3 +148,55 @@ def test_the_defaults_beat_the_best_peers(real_data, file, ndcg, rmse):
     found = evaluate(real_data / file, split="random").model
     assert found.ndcg > ndcg
     assert found.rmse is None if rmse is None else found.rmse < rmse
+
+
+LOG = random_log(3, users=60, items=50, density=0.2)
+
+
+def test_rolling_cuts_are_the_default_with_times_and_match_an_independent_count():
+    found, ndcgs, lately = evaluate(LOG, cuts=4, recommend={"method": "user"}), [], []
+    starts = [len(LOG) - round(len(LOG) * share) for share in (0.2, 0.15, 0.1, 0.05, 0)]
+    for start, end in pairwise(starts):
+        train, test = ([row[:3] for row in part] for part in (LOG[:start], LOG[start:end]))
+        model, latest = Recommender(train), Counter(row[1] for row in train[-int(start * 0.05) :])
+
+        def most_used(user, train=train, latest=latest):
+            unseen = set(latest) - {item for who, item, _ in train if who == user}
+            return sorted(unseen, key=lambda item: (-latest[item], item))
+
+        count = len({row[0] for row in test} & {row[0] for row in train})
+        ndcgs += [judged(train, test, lambda u, m=model: m.recommend(u).ids, 10, 0)[0]] * count
+        lately += [judged(train, test, most_used, 10, 0)[0]] * count
+    assert (found.split, found.users) == ("rolling", len(ndcgs))
+    assert (found.model.ndcg, found.lately.ndcg) == approx((fmean(ndcgs), fmean(lately)))
+    assert 0 < found.model.ndcg_margin < found.model.ndcg
+
+
+def test_events_are_split_and_a_repeat_is_a_hit_only_if_asked_for():
+    again = [(*row[:3], LOG[-1][3] + 1 + at, "view") for at, row in enumerate(LOG[: len(LOG) // 4])]
+    with pytest.raises(InvalidInput, match="nothing to judge"):
+        evaluate(LOG + again, split="time")
+    found = evaluate(LOG + again, split="time", repeats=True)
+    assert found.train_ratings == len(LOG)
+    assert found.again.ndcg > found.popularity.ndcg
+
+
+def test_each_users_last_item_is_held_out_unless_it_is_their_only_one():
+    rows = [
+        ("a", "z", 1, 9),
+        ("a", "x", 1, 5),
+        ("b", "x", 1, 7),
+        ("c", "x", 1, 1),
+        ("c", "y", 1, 1),
+    ]
+    [(_, held)] = rounds(from_rows(rows), protocol("last"))
+    assert sorted(held) == [("a", "z", 1), ("c", "y", 1)]
+
+
+def test_it_says_when_a_baseline_wins_and_judges_new_users_apart():
+    found = evaluate(fads(4000), recommend={"method": "user"})
+    assert found.verdict.startswith("A baseline wins: listing what was most used lately beats")
+    assert "within noise" not in found.verdict
+    blended = evaluate(fads(4000))
+    assert blended.new_users == found.new_users > 50
+    assert blended.newcomers.ndcg > 10 * found.newcomers.ndcg

@@ -13,6 +13,8 @@ QUERIES = [
     ("recommend", {"user": "Dan", "exclude": ["X-Men", "Notebook"], "fresh": True}),
     ("recommend", {"user": "Dan", "only": ["Batman", "X-Men"], "include_seen": True}),
     ("recommend", {"user": "nobody"}),
+    ("trending", {"n": 2, "exclude": ["Batman"]}),
+    ("recommend_again", {"user": "Alice", "n": 2}),
     ("similar_users", {"user": "Alice", "least": True}),
     ("similar_items", {"item": "Batman", "n": 2}),
     ("predict", {"user": "Bob", "item": "Star Wars"}),

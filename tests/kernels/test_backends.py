@@ -235,3 +235,15 @@ def test_transposed_packs_the_stored_values(choice, seed, shape):
     found = backend.transposed(moved(matrix, backend.device))
     assert_packs(found, table.T)
     assert (found.offset, found.row_offsets, found.column_offsets) == (0, None, None)
+
+
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+def test_lay_out_writes_rows_as_they_read(choice, seed, shape):
+    backend, rng = varied(choice, seed)
+    table, scales = cases.stars(rng, *shape, 0.4), cases.uniform(rng, shape[0], 2)
+    matrix = replace(sparse(table, rng), offset=1.5)
+    into = moved(sparse(table * 0), backend.device)
+    backend.lay_out(moved(matrix, backend.device), into, 7, scales.to(backend.device))
+    expected = sparse((table - 1.5) * array(scales)[:, None])
+    assert_array_equal(array(into.columns), array(expected.columns) + 7)
+    assert_array_equal(array(into.values), array(expected.values))

@@ -113,9 +113,10 @@ def _run(context: Context, job_id: str, lists: bool) -> object:
 def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> Replica:
     """Refit at the end of the log. A snapshot taken there needs no fitted statistics."""
     replica = context.replicas.current(context.namespace)
-    refit = prepare_refit(replica.model, times.now(), choose_anew)
-    position = context.link.run(run.pin(refit, replica.position.version))
-    replica.catch_up(position)
+    with replica.changing() as model:
+        refit = prepare_refit(model, times.now(), choose_anew)
+        position = context.link.run(run.pin(refit, replica.position.version))
+        replica.catch_up(position)
     if (
         replica.snapshot_version < position.version
         or refit.tables

@@ -1,5 +1,7 @@
 """A model that follows a namespace's log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from gpucf.data.interactions import Interactions
@@ -39,6 +41,15 @@ class Replica:
         ids = sum(side.capacity for side in self.model.matrix.ids.values())
         matrix_bytes = self.model.matrix.stored_numbers() * _BYTES_PER_RATING
         return self.model.ledger.size_bytes + matrix_bytes + ids * _BYTES_PER_ID
+
+    @contextmanager
+    def changing(self) -> Iterator[Model]:
+        """For work that leaves the model in step with the log only if it ends well."""
+        try:
+            yield self.model
+        except BaseException:
+            self._clear()
+            raise
 
     def catch_up(self, last: Position | None = None) -> None:
         """Apply every write acknowledged so far, or those up to `last`.
@@ -86,11 +97,8 @@ class Replica:
         return entry.write(packed) if packed else None
 
     def _advance(self, position: Position, writes: list[Write]) -> None:
-        try:
-            self.model.apply(writes)
-        except BaseException:
-            self._clear()
-            raise
+        with self.changing() as model:
+            model.apply(writes)
         self.position, self.model.version = position, position.version
 
     def _clear(self) -> None:

@@ -33,7 +33,12 @@ _GROWTH = 1.2
 
 
 def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
-    """A refit that carries the choice and the item tables, so that they are worked out once."""
+    """A refit that carries the choice and the item tables, so that they are worked out once.
+
+    The model must apply it next. It is refitted already, so that two fits are never held.
+    """
+    if model.has_changed:
+        model.refit()
     view, choice = model.as_of(now), model.choice
     is_current = (
         choice is not None and choice.version == model.version and view.matrix is model.matrix

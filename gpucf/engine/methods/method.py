@@ -10,7 +10,7 @@ from gpucf.engine.audience import Audience
 from gpucf.engine.fit import Fit
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
-from gpucf.engine.scores import Scores
+from gpucf.engine.scores import Scores, stacked
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse, TopK
 from gpucf.queries import Side
@@ -18,6 +18,7 @@ from gpucf.queries import Side
 # Per key, the values to try in order. Each ladder holds the key's defaults.
 Ladders = Mapping[str, Sequence[Any]]
 
+_ENTRIES_AT_ONCE = 1 << 20
 K_LADDER = (20, 50, 100, 200, 300, 600)
 _SHRINK_FACTORS = (0, 0.3, 1, 3, 10)  # of the default, which depends on the scale
 
@@ -88,9 +89,13 @@ def own_weights(audience: Audience) -> Sparse:
 
 
 def table_of(backend: Backend, nearest: TopK) -> Sparse:
-    size = len(nearest.columns)
-    listed = (nearest.columns.flatten() >= 0).nonzero().flatten()
-    columns, weights = (part.flatten().index_select(0, listed) for part in nearest)
-    return backend.from_entries(
-        (listed // nearest.columns.shape[1]).int(), columns, weights, size, size
-    )
+    """Some rows at a time, since sorting them takes several times their memory."""
+    size, k = nearest.columns.shape
+
+    def packed(columns: Tensor, weights: Tensor) -> Sparse:
+        listed = (columns.flatten() >= 0).nonzero().flatten()
+        targets, weights = (part.flatten().index_select(0, listed) for part in (columns, weights))
+        return backend.from_entries((listed // k).int(), targets, weights, len(columns), size)
+
+    rows = _ENTRIES_AT_ONCE // max(k, 1) + 1
+    return stacked(backend, list(map(packed, *(part.split(rows) for part in nearest))))

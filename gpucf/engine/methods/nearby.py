@@ -1,5 +1,6 @@
 """What was used just after, or together with, the user's latest items."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,7 @@ from gpucf.engine.lists import at_most
 from gpucf.engine.methods.method import K_LADDER, Ladders, Method, table_of
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
-from gpucf.kernels.operands import Product, Selection, Sparse
+from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
 from gpucf.kernels.transfer import to_device
 
@@ -29,6 +30,7 @@ _WINDOWS = len(_WITH + _AFTER + _BEFORE)
 _PRODUCTS_PER_USE = 100  # with what it takes to order the uses and to find their windows
 _BYTES_PER_WINDOW = 64
 _LARGEST_TILE = 1 << 18  # uses
+_MOST_SWEEPS = 8  # over the timeline, each of which sorts only some items' uses, to save memory
 _SOURCE_POWER, _TARGET_POWER = 0.5, 0.25  # of the two items' counts, which divide a weight
 
 
@@ -65,7 +67,7 @@ def latest_entries(model: Model) -> float:
 
 
 def nearby_table(fit: Fit, k: int) -> Sparse:
-    return fit.reuse(("nearby", k, fit.neutral), lambda: _learned(fit, k))
+    return fit.reuse(("nearby", k, fit.neutral), lambda: table_of(fit.backend, _nearest(fit, k)))
 
 
 class _Timeline(NamedTuple):
@@ -78,26 +80,34 @@ class _Timeline(NamedTuple):
     room: Tensor  # uint8 [uses, 4]
 
 
-def _learned(fit: Fit, k: int) -> Sparse:
+def _nearest(fit: Fit, k: int) -> TopK:
     backend, ids = fit.backend, fit.ids["item"]
     size, timeline = ids.capacity, _timeline(fit)
-    count = len(timeline.items)
-    everything = torch.arange(count + 1, device=backend.device)
-    by_item = backend.transposed(Sparse(everything[:-1], everything[1:], *timeline[:2], size))
-    del everything
-    counts = by_item.counts()
+    counts = timeline.items.bincount(minlength=size)
     lengths = counts.double().pow(_SOURCE_POWER), counts.double().pow(_TARGET_POWER)
     nearest = empty_top_k(size, at_most(k, size), backend.device)
     tile_uses = min(max(backend.memory_bytes // (_WINDOWS * _BYTES_PER_WINDOW), 1), _LARGEST_TILE)
-    tile_sizes = (by_item.starts // tile_uses).unique_consecutive(return_counts=True)[1]
-    for items in torch.arange(size, device=backend.device).split(tile_sizes.tolist()):
-        left, right = _windows(timeline, by_item.take(items), size)
-        rows = torch.arange(len(items), device=backend.device)
-        itself = Sparse(rows, rows + 1, items.int(), rows.float(), size)
-        product = Product(left, right, None, lengths[0][items], lengths[1])
-        selection = Selection(nearest.columns.shape[1], ids.tie_order(), excluded=itself)
-        nearest.columns[items], nearest.scores[items] = backend.top_k(product, rows, selection)
-    return table_of(backend, nearest)
+    sweep_uses = max(len(timeline.items) // _MOST_SWEEPS, _LARGEST_TILE)
+    for sweep in _in_groups(torch.arange(size, device=backend.device), counts, sweep_uses):
+        is_swept = (timeline.items >= int(sweep[0])) & (timeline.items <= int(sweep[-1]))
+        places = is_swept.nonzero().flatten()
+        by_item = backend.transposed(Sparse(places, places + 1, *timeline[:2], size))
+        by_item = replace(by_item, columns=places.int()[by_item.columns])
+        for items in _in_groups(sweep, counts, tile_uses):
+            left, right = _windows(timeline, by_item.take(items), size)
+            rows = torch.arange(len(items), device=backend.device)
+            itself = Sparse(rows, rows + 1, items.int(), rows.float(), size)
+            product = Product(left, right, None, lengths[0][items], lengths[1])
+            selection = Selection(nearest.columns.shape[1], ids.tie_order(), excluded=itself)
+            nearest.columns[items], nearest.scores[items] = backend.top_k(product, rows, selection)
+    return nearest
+
+
+def _in_groups(items: Tensor, counts: Tensor, uses: int) -> tuple[Tensor, ...]:
+    """Runs of the items with about that many uses each."""
+    earlier = counts[items].cumsum(0) - counts[items]
+    sizes = (earlier // uses).unique_consecutive(return_counts=True)[1]
+    return tuple(items.split(sizes.tolist()))
 
 
 def _timeline(fit: Fit) -> _Timeline:
