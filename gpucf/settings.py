@@ -83,7 +83,7 @@ def _by_method(key: str, otherwise: Any) -> Any:
 def _half_life(given: object) -> object:
     if isinstance(given, str | timedelta):
         return _interval(given)
-    if not isinstance(given, int | float) or not 0 < given <= 1:
+    if isinstance(given, bool) or not isinstance(given, int | float) or not 0 < given <= 1:
         raise ValueError(f"expected a time such as 14d, or a share of the events, not {given!r}")
     return given
 
@@ -92,6 +92,10 @@ class _Method(Checked):
     """A base of its own, so that the method is validated before the defaults that follow it."""
 
     method: Annotated[str, Field(json_schema_extra={"enum": [*METHOD_DEFAULTS]})] = "auto"
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.method == "auto"
 
     @field_validator("method")
     @classmethod

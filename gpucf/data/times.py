@@ -22,6 +22,7 @@ NO_TIME = np.iinfo(np.int64).min  # earlier than any moment, and numpy's NaT
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 
+_TIMED_SHARE = 0.05
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _EARLIEST, _LATEST = (
@@ -70,6 +71,14 @@ def from_unix(numbers: NDArray[Any]) -> Times:
             times //= np.where(nanoseconds == 1, 1000, 1)
     times[~known | (times < _EARLIEST)] = NO_TIME
     return times
+
+
+def are_timed(times: Times | None) -> bool:
+    """Whether enough of the rows have a time for their order to say anything."""
+    if times is None:
+        return False
+    timed = np.count_nonzero(times != NO_TIME)
+    return bool(timed > _TIMED_SHARE * len(times) and (times != times[:1]).any())
 
 
 def cutoff(moment: int, retention: str) -> int:

@@ -38,7 +38,7 @@ def _habits(reader: Reader, records: Records) -> Uses:
     """Each liking, times how often and how lately the user came back to the item."""
     uses = reader.uses(records)
     pair = (firsts(records.pairs).cumsum() - 1).astype(np.int32)
-    amounts = records.values.clip(0) ** _AMOUNT_POWER
+    amounts = reader.signal.amounts_used(records, reader.events) ** _AMOUNT_POWER
     visits = Uses(uses.users[pair], pair, amounts, records.column("times")).in_time_order()
     start, end, moment_start, moment_end = visits.bounds()
     ages = (end - (moment_start + moment_end) / 2) / (end - start)

@@ -14,7 +14,7 @@ from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Records, pairs_of
 from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
-from gpucf.data.times import NO_TIME
+from gpucf.data.times import are_timed
 from gpucf.engine.matrix import OTHER, Matrix, entries_on_host
 from gpucf.engine.rows import padded, resized
 from gpucf.engine.signal import Signal
@@ -29,7 +29,6 @@ T = TypeVar("T")
 
 HALF_LIFE = 0.01  # of the uses, unless another is set or chosen
 
-_TIMED_SHARE = 0.05
 _BIAS_ROUNDS = 5
 _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
@@ -93,11 +92,7 @@ class Fit:
 
     @cached_property
     def is_timed(self) -> bool:
-        """Whether enough of the interactions have a time for their order to say anything."""
-        if self._records is None or (times := self._records.times) is None:
-            return False
-        timed = np.count_nonzero(times != NO_TIME)
-        return bool(timed > _TIMED_SHARE * len(times) and (times != times[:1]).any())
+        return self._records is not None and are_timed(self._records.times)
 
     @property
     def half_life(self) -> float | str:

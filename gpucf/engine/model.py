@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 REFIT_SHARE = 0.05  # of the ratings that must change before the statistics are fitted again
 ALWAYS_REFIT_UP_TO = 1000  # ratings
 _SPARE_ID_SHARE = 0.5  # of positions without ratings, at which a refit numbers the ids anew
-_TABLE_SETTINGS = ("feedback", "scale", "events", "recommend")
+_TABLE_SETTINGS = ("feedback", "scale", "events")
 
 
 class Model:
@@ -82,6 +82,12 @@ class Model:
     @property
     def method(self) -> "Method":
         return method_named(self.settings.recommend.method)
+
+    @property
+    def size_bytes(self) -> int:
+        """Of what is held beside the matrix."""
+        tables = (table.columns.nbytes + table.values.nbytes for table in self._tables.values())
+        return self.ledger.size_bytes + sum(tables)
 
     @property
     def has_changed(self) -> bool:
@@ -260,7 +266,10 @@ class Model:
     def table_basis(self) -> dict[str, Any]:
         """What an item table depends on, besides the interactions."""
         chosen = self.settings.chosen()
-        return {key: chosen.get(key) for key in _TABLE_SETTINGS} | {"meaning": [*self.meaning[:2]]}
+        return {key: chosen.get(key) for key in _TABLE_SETTINGS} | {
+            "recommend": self.method.table_settings(self.settings.recommend),
+            "meaning": [*self.meaning[:2]],
+        }
 
     def _fit_anew(self) -> None:
         ledger = self._ledger

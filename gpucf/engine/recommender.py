@@ -83,7 +83,8 @@ class Recommender(
         recommender = cls((), device, settings=settings, **options)
         recommender._state = state._replace(settings=recommender.settings)
         recommender._model.apply([replace(whole, meaning=state.meaning, time=times.now()), *others])
-        recommender._model.version = version
+        # Other settings count as a write, after which a recompute chooses again.
+        recommender._model.version = version + (recommender.settings != state.settings)
         return recommender
 
     @classmethod
@@ -124,7 +125,7 @@ class Recommender(
     @property
     def choice(self) -> Choice | None:
         """What `auto` chose at the last recompute."""
-        return self._model.choice
+        return self._model.choice if self._model.settings.recommend.is_automatic else None
 
     def ratings(self) -> Interactions:
         """A copy of each pair's current value. Iterating gives (user, item, rating) rows."""

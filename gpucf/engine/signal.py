@@ -77,6 +77,11 @@ class Signal:
         is_plain = not self.has_likings or (likings == 1).all()
         return Cells(*halves(pairs), values, None if is_plain else likings)
 
+    def amounts_used(self, records: Records, events: Numbering) -> Values:
+        """Per record. A return or a dislike is no use."""
+        is_use = self._worths(events.names)[records.column("events")] > 0
+        return np.where(is_use, records.values.clip(0), np.float32(0))
+
     def _signs(self, totals: Values) -> Values | None:
         return np.sign(totals) if self.has_likings and totals.min(initial=1) <= 0 else None
 

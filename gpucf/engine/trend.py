@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gpucf.data.blocks import in_parallel
 from gpucf.data.records import Records
-from gpucf.data.times import NO_TIME, SECOND, Times
+from gpucf.data.times import HOUR, NO_TIME, SECOND, Times, now
 from gpucf.engine.uses import Reader
 from gpucf.validation import as_seconds
 
@@ -19,6 +19,7 @@ Floats = NDArray[np.float64]
 _SHORTEST_HALF_LIFE = 50  # uses; fewer say too little about what is in demand
 _HALF_LIVES_COUNTED = 10  # what is older counts nothing
 _MOST_DOUBLINGS = 500  # float64 holds that many, and their sums
+_CLOCK_ERROR = 24 * HOUR  # as of a local time that was read as UTC
 _PRIOR_USES = 1.0  # added above and below, so that one use of a rare item is no trend
 
 
@@ -69,9 +70,11 @@ class _ByUses:
 
 
 class _ByCalendar:
+    """A date in the future counts nothing, since it would outweigh all others."""
+
     def __init__(self, times: Times, half_life: str) -> None:
         self._half_life = as_seconds(half_life) * SECOND
-        self._latest = float(times.max(initial=NO_TIME))
+        self._latest = float(times.max(initial=NO_TIME, where=times < now() + _CLOCK_ERROR))
         self.since = NO_TIME
 
     def advance(self, times: Times) -> None:
@@ -79,7 +82,8 @@ class _ByCalendar:
 
     def weights(self, times: Times) -> Floats:
         doublings = (times - self._latest) / self._half_life
-        return np.asarray(np.exp2(doublings.clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS)))
+        weights = np.exp2(doublings.clip(-_MOST_DOUBLINGS, _MOST_DOUBLINGS))
+        return np.where(times < now() + _CLOCK_ERROR, weights, 0)
 
 
 class Trend:

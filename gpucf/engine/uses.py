@@ -9,7 +9,7 @@ from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Mask, Places, Records, firsts
-from gpucf.data.times import Times
+from gpucf.data.times import NO_TIME, Times
 from gpucf.engine.signal import Signal
 
 
@@ -57,7 +57,10 @@ class Reader(NamedTuple):
             likings = np.ones_like(values)
         times = records.column("times")
         if len(times) > len(values):
-            times = np.maximum.reduceat(times, firsts(records.pairs).nonzero()[0])
+            first = firsts(records.pairs)
+            is_liked = (likings > 0)[first.cumsum() - 1]
+            is_undoing = is_liked & (self.signal.amounts_used(records, self.events) == 0)
+            times = np.maximum.reduceat(np.where(is_undoing, NO_TIME, times), first.nonzero()[0])
         return Uses(users, items, likings, times)
 
 

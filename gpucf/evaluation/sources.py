@@ -6,28 +6,34 @@ from typing import Any
 
 from gpucf.admission import State, admit
 from gpucf.data.interactions import Interactions
-from gpucf.data.times import now
+from gpucf.data.times import are_timed, now
 from gpucf.engine.choosing.holdout import Holdout
-from gpucf.engine.choosing.splits import Protocol, Round, has_all_times, rounds
+from gpucf.engine.choosing.splits import Protocol, Round, rounds
 from gpucf.errors import InvalidInput
-from gpucf.files import ReadOptions
+from gpucf.files import RatingsFile, ReadOptions
+from gpucf.files.api import read_source
 from gpucf.settings import Settings
 from gpucf.vocabulary.writes import loading
 
 
 def whole_of(source: Any, read: ReadOptions | None, settings: Settings) -> Interactions:
-    """What a `Recommender` would hold, with the meaning that it would give it."""
-    state = State(settings)
-    admitted = admit(loading("rate", source, read), state, now())
+    """What a `Recommender` would have held over time, with the meaning that it would give it."""
+    state, found = State(settings), read_source(source, read or ReadOptions())
+    if isinstance(found, RatingsFile) and found.history is not None:
+        found = replace(found, ratings=found.history)
+    admitted = admit(loading("rate", found), state, now())
     assert admitted.write.interactions is not None
     return replace(admitted.write.interactions, meaning=admitted.after(state).meaning)
 
 
 def rounds_of(whole: Interactions, protocol: Protocol, fold: int = 0) -> Iterator[Round]:
     """At least one."""
-    if protocol.split in ("time", "rolling") and not has_all_times(whole):
+    if protocol.split in ("time", "rolling") and not are_timed(whole.times):
+        raise InvalidInput("a split by time needs timestamps that differ, on over 5% of the rows")
+    if protocol.repeats and protocol.split in ("random", "user"):
         raise InvalidInput(
-            "a split by time needs a timestamp on every row, and timestamps that differ"
+            f"a {protocol.split} split holds out whole pairs, so it has no repeats to count; "
+            "split by time, or hold out each user's last"
         )
     found = False
     for found_round in rounds(whole, protocol, fold):

@@ -64,14 +64,15 @@ def ratings_of(sheet: Sheet, columns: Columns | None = None) -> RatingsFile:
             f"leave it out with {suggestion(sheet, roles, without='event')}"
         )
 
-    rows_read, merged_by = len(ratings), ""
+    rows_read, merged_by, history = len(ratings), "", None
     if are_events and "event" not in roles and rows_read:
         is_order = kind == "quantity" and not options.keep_duplicates
         ratings = replace(ratings.as_events(), events=[PURCHASE if is_order else INCREMENT])
     elif kind in ADDING_UP and not (are_events or as_they_are):
         ratings, merged_by = added_up(ratings), "added to an earlier row of the same pair"
     elif not (are_events or as_they_are):
-        ratings = _latest(sheet, roles, cells.moments, ratings, keep)
+        every_row, ratings = ratings, _latest(sheet, roles, cells.moments, ratings, keep)
+        history = every_row if ratings.times is not None and len(ratings) < rows_read else None
         merged_by = (
             f"dropped, keeping the {'last row' if ratings.times is None else 'latest by timestamp'}"
         )
@@ -96,6 +97,7 @@ def ratings_of(sheet: Sheet, columns: Columns | None = None) -> RatingsFile:
         guests=len(guests),
         notes=(*sheet.notes, *notes, *_unused(sheet, used)),
         titles=titles,
+        history=history,
     )
 
 

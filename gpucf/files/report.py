@@ -45,6 +45,7 @@ class RatingsFile:
     notes: tuple[str, ...]
     guests: int = 0  # rows that were left out of a log because they have no user
     titles: Mapping[str, str] = field(default_factory=dict)  # by item, from a column of the source
+    history: Interactions | None = None  # with the rows that later ones replaced, if they are timed
 
     @property
     def has_rating(self) -> bool:

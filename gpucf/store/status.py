@@ -175,6 +175,7 @@ def read(namespace: Namespace) -> Operation[Status]:
     stored = state.parse(meta["settings"], meta["meaning"])
     meaning = stored.reading()
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
+    recommend = stored.settings.recommend
     return Status(
         server=_server(info.decode(errors="replace")),
         workers=workers,
@@ -189,8 +190,8 @@ def read(namespace: Namespace) -> Operation[Status]:
         feedback=meaning.feedback,
         feedback_source=meaning.source if meaning.feedback else None,
         feedback_doubted=meaning.doubted,
-        method=stored.settings.recommend.method,
-        choice=json.loads(meta.get("choice", "null")),
+        method=recommend.method,
+        choice=json.loads(meta.get("choice", "null")) if recommend.is_automatic else None,
         lag=meta["version"] - int(meta.get("applied", 0)),
         last_recompute=LastRecompute.model_validate_json(meta["generation"])
         if "generation" in meta

@@ -7,8 +7,12 @@ from pytest import approx
 from gpucf import Client, Recommender
 from gpucf.engine.choosing import choice
 from gpucf.engine.choosing.search import Search
+from gpucf.engine.methods.auto import blend_of
+from gpucf.store import runs
+from gpucf.store.keys import Namespace
+from gpucf.store.link import Link
 from tests.oracle import EXAMPLE
-from tests.services import work_off
+from tests.services import wait_until, work_off
 from tests.timeline import fads
 
 
@@ -97,5 +101,56 @@ def test_a_large_load_is_chosen_for_and_every_worker_follows(server, monkeypatch
     expected = model.recommend("u9"), model.trending(), model.recommend_again("u1")
     for job, ranking in zip(jobs, expected, strict=True):
         assert (job.result(0).ids, job.result(0).scores) == (ranking.ids, approx(ranking.scores))
+    for target in (client, model):
+        target.configure(recommend={"method": "user"})
+    assert client.status().choice is model.choice is None
+    client.configure(recommend={"method": "auto"})
     client.replace_all(EXAMPLE)
     assert client.status().choice is None
+
+
+def test_lists_that_were_cached_before_a_table_came_are_made_again(service, client):
+    client.rate_many(fads()).job.result()
+    assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
+    namespace = Namespace(client.namespace)
+    Link(service.url).run(runs.request_compaction(namespace))
+    wait_until(lambda: service.redis.hexists(f"{namespace.prefix}meta", "learned"))
+    assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
+
+
+@pytest.fixture
+def untimed():
+    model = Recommender([row[:2] for row in fads(6000)])
+    model.recompute()
+    return model
+
+
+@pytest.mark.parametrize("default", [{"k": 300}, {"method": "auto"}, {"centre": "liking"}])
+def test_writing_out_a_default_changes_no_list(untimed, default):
+    before = untimed.recommend("u9")
+    untimed.configure(recommend=default)
+    assert untimed.recommend("u9").scores == before.scores
+
+
+def test_a_choice_stands_until_the_next_though_times_come(untimed):
+    before = blend_of(untimed._model.fit)
+    untimed.record_many([(f"late{n}", "i1", "view") for n in range(1000)])
+    assert untimed._model.fit.is_timed
+    assert blend_of(untimed._model.fit) == before
+
+
+def test_a_model_loaded_under_other_settings_chooses_again(tmp_path):
+    model = Recommender(fads())
+    model.recompute()
+    model.save(tmp_path / "model")
+    loaded = Recommender.load(tmp_path / "model", recommend={"half_life": 0.3})
+    loaded.recompute()
+    assert "half_life" in model.choice.values.keys() - loaded.choice.values.keys()
+
+
+def test_an_item_newer_than_the_tables_is_recommended_whatever_was_chosen():
+    model = Recommender(fads())
+    model.recompute()
+    own = model.user_ratings("u9").ids
+    model.record_many([(f"new{n}", item, "view") for n in range(20) for item in (*own, "new")])
+    assert model.recommend("u9").ids[0] == "new"

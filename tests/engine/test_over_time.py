@@ -6,7 +6,8 @@ from pytest import approx
 
 from gpucf import InvalidInput, Recommender
 from gpucf.data import blocks
-from gpucf.engine.methods import auto
+from gpucf.engine.methods import auto, nearby
+from gpucf.engine.methods import method as method_module
 from gpucf.engine.model import Model
 from tests.oracle import assert_matches
 from tests.timeline import Timeline, random_log
@@ -24,6 +25,9 @@ def personal(ranking):
 @pytest.mark.parametrize("memory_bytes", [None, 20_000])
 def test_the_blend_follows_its_formula(build, memory_bytes, monkeypatch):
     monkeypatch.setattr(blocks, "ROWS_PER_BLOCK", 100)
+    if memory_bytes:
+        monkeypatch.setattr(nearby, "_LARGEST_TILE", 100)
+        monkeypatch.setattr(method_module, "_ENTRIES_AT_ONCE", 100)
     model = build(LOG, memory_bytes=memory_bytes, recommend={**BLEND, "shrink": 0})
     users = ORACLE.users[:3] if model.backend == "triton" else ORACLE.users
     for user, found in zip(users, model.recommend_many(users), strict=True):
@@ -144,6 +148,13 @@ def test_with_no_times_trending_is_most_used_and_filters_apply():
     assert Recommender().trending() == Recommender().recommend_again("a") == []
 
 
+def test_a_return_is_no_reason_to_buy_again():
+    model = Recommender([("me", item, 5, 10**9, "purchase") for item in ("kept", "partly")])
+    model.record_many([("me", "partly", 1, 10**9 + 1, "return")])
+    kept, partly = model.recommend_again("me").scores
+    assert kept >= partly * 0.95
+
+
 def test_again_lists_own_likes_by_habit(build):
     done = ["once", "often", "often", "often", "returned", "latest"]
     model = build([("me", item, 1, 10**9 + day, "purchase") for day, item in enumerate(done)])
@@ -185,4 +196,22 @@ def test_one_new_rating_on_an_old_file_leaves_other_lists_almost_as_they_were(re
             for a, b in zip(before, model.recommend_many(users), strict=True)
         ]
         assert np.mean(kept) > 9.7
+        model.recompute()
+
+
+def test_a_partial_return_is_no_recent_use():
+    model = Recommender([(f"u{n}", "toaster", 2, 10**8 + n, "purchase") for n in range(60)])
+    model.record_many(LOG)
+    before = model.trending(100)
+    model.record_many([(f"u{n}", "toaster", 1, NOW, "return") for n in range(60)])
+    model.recompute()
+    assert model.trending(100).ids[-1] == before.ids[-1] == "toaster"
+
+
+def test_by_the_calendar_a_date_in_the_future_leaves_the_trend_alone():
+    model = Recommender(LOG, recommend={"half_life": "14d"})
+    before = model.trending()
+    model.rate("stray", "late", 1, timestamp="2290-01-01")
+    for _ in range(2):
+        assert model.trending().scores == approx(before.scores, rel=0.01)
         model.recompute()

@@ -1,6 +1,6 @@
 import math
 from collections import Counter
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from itertools import pairwise
 from statistics import fmean
 
@@ -12,6 +12,7 @@ from pytest import approx
 from gpucf import InvalidInput, Recommender, evaluate
 from gpucf.data.rows import from_rows
 from gpucf.engine.choosing.splits import Protocol, rounds
+from gpucf.files import as_ratings
 from tests.oracle import random_ratings
 from tests.timeline import fads, random_log
 
@@ -117,7 +118,7 @@ def test_a_split_by_time_tests_on_the_latest():
         ([], {}, "too few ratings"),
         ([], {"split": "user"}, "too few ratings"),
         (ROWS[:1], {}, "too few ratings"),
-        (ROWS, {"split": "time"}, "needs a timestamp"),
+        (ROWS, {"split": "time"}, "needs timestamps"),
         (timed([7] * len(ROWS)), {"split": "time"}, "timestamps that differ"),
         (ROWS, {"split": "odd"}, "split: "),
         (ROWS, {"test_share": 20}, "test_share: "),
@@ -145,7 +146,7 @@ def test_bad_input_is_named(ratings, options, cause):
     ],
 )
 def test_the_defaults_beat_the_best_peers(real_data, file, ndcg, rmse):
-    found = evaluate(real_data / file, split="random").model
+    found = evaluate(replace(as_ratings(real_data / file), times=None)).model
     assert found.ndcg > ndcg
     assert found.rmse is None if rmse is None else found.rmse < rmse
 
@@ -200,3 +201,27 @@ def test_it_says_when_a_baseline_wins_and_judges_new_users_apart():
     blended = evaluate(fads(4000))
     assert blended.new_users == found.new_users > 50
     assert blended.newcomers.ndcg > 10 * found.newcomers.ndcg
+
+
+def test_a_file_keeps_the_ratings_that_later_ones_replaced_until_it_is_split(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = [(f"u{rng.integers(30)}", f"i{rng.integers(40)}", 5, 10**9 + at) for at in range(900)]
+    rows[0] = ("u0", "i0", 1, 10**9)
+    file = tmp_path / "ratings.csv"
+    file.write_text("user,item,rating,time\n" + "".join(",".join(map(str, r)) + "\n" for r in rows))
+    found = evaluate(file, split="time")
+    assert found.train_ratings == len({row[:2] for row in rows[:720]})
+    assert found.model.ndcg == approx(evaluate(rows, split="time").model.ndcg)
+
+
+def test_a_last_event_can_be_a_repeat_and_a_random_pair_cannot():
+    rows = [
+        (f"u{n}", item, 1, 10**9 + at, "view") for n in range(9) for at, item in enumerate("aba")
+    ]
+    assert evaluate(rows, split="last", repeats=True).again.recall == 1
+    with pytest.raises(InvalidInput, match="no repeats to count"):
+        evaluate(rows, split="random", repeats=True)
+
+
+def test_rows_with_no_time_are_trained_on():
+    assert evaluate([("u1", "undated", 1, None), *LOG], cuts=2).split == "rolling"

@@ -115,6 +115,15 @@ def test_writes(web, client, films):
     assert rated("Dan") == {"Heat": 3, "Jaws": 2}
 
 
+def test_events_and_their_times_order_what_is_listed(web, client):
+    bought = {"user": "u", "event": "purchase"}
+    web.post("record-many", json=[{**bought, "item": "old", "timestamp": "2020-01-01"}] * 2)
+    web.post("record", json={**bought, "item": "new", "timestamp": "2024-01-01T09:30:00Z"})
+    web.post("record", json={**bought, "item": "between", "timestamp": 1_650_000_000})
+    assert ids(web.get("trending")) == ["new", "between", "old"]
+    assert set(ids(web.get("recommend-again?user=u"))) == {"new", "between", "old"}
+
+
 def test_titles_and_tags(web, films):
     web.post("describe-items", json=[{"item": "X-Men", "title": "The X", "tags": ["hero"]}])
     assert web.get("items", params={"ids": ["X-Men", "Batman"]}).json() == [

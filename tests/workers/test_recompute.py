@@ -3,7 +3,7 @@
 import pytest
 from rq import Queue
 
-from gpucf import JobFailed
+from gpucf import JobFailed, Overloaded
 from gpucf.store import appending, runs
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
@@ -96,6 +96,27 @@ def test_a_table_learned_just_before_a_swap_is_not_used(server, lone):
         work_off(proxy.url)
     assert job.result(0).version == 3
     assert_published(lone, OTHERS, 3, recommend={"method": "item"})
+
+
+def test_a_worker_whose_refit_was_not_logged_answers_like_any_other(server, lone, monkeypatch):
+    many = random_ratings(2, users=80, items=60, density=0.3)
+    lone.rate_many(many)
+    worker, other = Stepped(server.url), Stepped(server.url)
+    lone.rate_many([(user, "new", 5) for user in {row[0] for row in many[:400]}])
+
+    def refuse(*_):
+        raise Overloaded("Redis is full")
+
+    monkeypatch.setattr(runs.Run, "pin", refuse)
+    lone.recompute()
+    answers = []
+    for each in (worker, other):
+        while each.step():
+            pass
+        job = lone.submit.predict(many[0][0], "new")
+        each.step()
+        answers.append(job.result(0).value)
+    assert answers[0] == answers[1]
 
 
 def test_one_that_is_overtaken_every_time_ends_in_an_error(server, lone):

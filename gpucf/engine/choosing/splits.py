@@ -10,7 +10,7 @@ from pydantic import Field
 
 from gpucf.data.interactions import Codes, Interactions
 from gpucf.data.records import Mask, firsts, pairs_of, stable_order
-from gpucf.data.times import NO_TIME, Times
+from gpucf.data.times import NO_TIME, Times, are_timed
 from gpucf.limits import MAX_N
 from gpucf.validation import Checked
 
@@ -36,12 +36,8 @@ class Protocol(Checked):
 
     def settled(self, whole: Interactions) -> Self:
         """With `auto` replaced by what suits the data."""
-        suited = "rolling" if has_all_times(whole) else "random"
+        suited = "rolling" if are_timed(whole.times) else "random"
         return self.model_copy(update={"split": suited}) if self.split == "auto" else self
-
-
-def has_all_times(whole: Interactions) -> bool:
-    return whole.times is not None and bool(NO_TIME < whole.times.min() < whole.times.max())
 
 
 def rounds(whole: Interactions, protocol: Protocol, fold: int = 0) -> Iterator[Round]:
@@ -58,10 +54,10 @@ def _masks(whole: Interactions, protocol: Protocol, fold: int) -> Iterator[tuple
         for start, end in pairwise([*_moments(times, protocol.test_share, cuts), _END_OF_TIME]):
             yield times < start, (times >= start) & (times < end)
         return
-    last_rows, pair_of_row = _pairs(whole)
     if protocol.split == "last":
-        held = _each_users_last(whole.user_codes, times, last_rows, pair_of_row)[pair_of_row]
+        held = _each_users_last(whole.user_codes, times)
     else:
+        last_rows, pair_of_row = _pairs(whole)
         held = _drawn(whole.user_codes[last_rows], protocol, fold)[pair_of_row]
     yield ~held, held
 
@@ -74,12 +70,11 @@ def _moments(times: Times, share: float, cuts: int) -> list[int]:
     return np.unique(ascending[-later_rows.astype(int)].clip(first_possible)).tolist()  # type: ignore[no-any-return]
 
 
-def _each_users_last(users: Codes, times: Times, last_rows: Mask, pairs: NDArray[np.intp]) -> Mask:
-    """Per pair: whether it has its user's latest row, and is not their only one."""
+def _each_users_last(users: Codes, times: Times) -> Mask:
+    """Per row: whether it is its user's latest, and not their only one."""
     order = np.lexsort((times, users))
-    latest = order[np.roll(firsts(users[order]), -1)]
-    held = np.zeros(last_rows.sum(), bool)
-    held[pairs[latest]] = np.bincount(users[last_rows])[users[latest]] > 1
+    first, held = firsts(users[order]), np.zeros(len(users), bool)
+    held[order] = np.roll(first, -1) & ~first
     return held
 
 

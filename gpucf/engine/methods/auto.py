@@ -14,6 +14,7 @@ from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, own_wei
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
 from gpucf.kernels.operands import Sparse
+from gpucf.settings import RecommendSettings
 
 
 class Blend(NamedTuple):
@@ -40,10 +41,11 @@ _LADDERS: Ladders = {
     "popularity": (-0.3, -0.15, 0, 0.15, 0.3, 0.5),
     "trend": (0, 0.25, 0.5, 0.75, 1, 1.5, 2),
     "power": (1, 2, 3, 4),
-    "user_share": (0, 1),
+    "user_share": (0.1, 1),  # never none: only similar users know items newer than the tables
 }
 _BY_TIME = ("half_life", "recency", "trend")
 _TABLE_K = 300
+_TABLE_KEYS = ("method", "neutral", "regularisation", "centre", "shrink", "norm_power")
 _USER_RECENCY = 0.5  # of `recency`: a taste lasts longer than what leads from one item to the next
 _MOST_SOLVED = 4096
 _FEWEST_PAIRS_FOR_EASE, _MOST_PAIRS_FOR_EASE = 2000, 1_000_000
@@ -54,6 +56,12 @@ class Auto(Method):
     def tables(self, fit: Fit) -> list[str]:
         blend = blend_of(fit)
         return ["nearby"] * bool(blend.nearby_share) + ["ease"] * bool(blend.ease_share)
+
+    def table_settings(self, settings: RecommendSettings) -> dict[str, Any]:
+        """A share that is set has its table learned when asked, which only some copies will be."""
+        values = super().table_settings(settings)
+        asked = {key: bool(values[key]) for key in ("nearby_share", "ease_share")}
+        return {key: values[key] for key in _TABLE_KEYS} | asked
 
     def learn(self, fit: Fit, table: str) -> Sparse:
         if table == "nearby":
@@ -115,10 +123,11 @@ class Auto(Method):
 
 def blend_of(fit: Fit) -> Blend:
     """As set, or else as chosen, or else the fixed values."""
-    blend, choice = TIMED if fit.is_timed else UNTIMED, fit.choice
+    choice = fit.choice
+    blend = TIMED if (fit.is_timed if choice is None else choice.timed) else UNTIMED
     if blend.ease_share and not _affords_ease(fit):
         blend = blend._replace(ease_share=0.0)
-    if choice is not None and choice.timed == fit.is_timed:
+    if choice is not None:
         blend = blend._replace(**choice.values)
     given = {key: getattr(fit.settings.recommend, key) for key in Blend._fields}
     blend = blend._replace(**{key: value for key, value in given.items() if value is not None})

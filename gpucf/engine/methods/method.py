@@ -14,6 +14,7 @@ from gpucf.engine.scores import Scores, stacked
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse, TopK
 from gpucf.queries import Side
+from gpucf.settings import RecommendSettings
 
 # Per key, the values to try in order. Each ladder holds the key's defaults.
 Ladders = Mapping[str, Sequence[Any]]
@@ -29,6 +30,10 @@ class Method(ABC):
     def tables(self, fit: Fit) -> Sequence[str]:
         """The names of the [items, items] tables that it learns ahead of any question."""
         return ()
+
+    def table_settings(self, settings: RecommendSettings) -> dict[str, Any]:
+        """The values that its tables depend on. A change in any of them drops the tables."""
+        return settings.model_dump(mode="json") | {"centre": settings.centre or "liking"}
 
     def learn(self, fit: Fit, table: str) -> Sparse:
         """Row j holds what having item j adds to the scores of other items."""

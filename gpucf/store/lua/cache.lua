@@ -53,9 +53,11 @@ end
 -- ARGV goes on with ids. Returns the version and the maximum age, then per id its list or false,
 -- and a note: '!' if the list is outdated or else ' ', followed by the ids to leave out.
 function api.read()
-  local meta = call('HMGET', key('meta'), 'format', 'version', 'max_age_s', 'floor', 'configured')
+  local meta = call('HMGET', key('meta'), 'format', 'version', 'max_age_s', 'floor', 'configured', 'learned')
   check_format(meta[1])
   local floor, configured = tonumber(meta[4] or 0), tonumber(meta[5] or 0)
+  -- A new choice or table changes recommendations, though no version does.
+  local learned = given.kind == 'recommend' and tonumber(meta[6]) or 0
   local owner = LIST_KINDS[given.kind]
   local fresh = call('HMGET', key('fresh:' .. given.kind), unpack(ARGV, 3))
   local published = call('HMGET', key('published:' .. given.kind), unpack(ARGV, 3))
@@ -66,13 +68,14 @@ function api.read()
   for i = 1, #fresh do
     local list, note = not deleted[i] and later(fresh[i], published[i]), ' '
     if list then
-      local version = struct.unpack('<d', list)
+      local version, time = struct.unpack('<dd', list)
       local written, unknown_until, seen = read_mark(marks[i])
       if given.kind ~= 'recommend' or version >= written then unknown_until, seen = 0, '' end
       if version < floor or version < unknown_until then
         list = false
       else
-        if version < written or version < configured then note = '!' end
+        local is_overtaken = list == fresh[i] and time < learned
+        if version < written or version < configured or is_overtaken then note = '!' end
         if is_barred or seen ~= '' then note = note .. dropped_from(list, seen, is_barred) end
       end
     end
