@@ -53,7 +53,9 @@ def test_load_says_what_it_understood(workerless, example):
     said = workerless("load", "-", "--replace", input="user,item\na,x\nb,y\n")
     assert "feedback: implicit" in said
     assert stored(workerless) == [("a", "x", 1), ("b", "y", 1)]
-    assert "set feedback" in workerless.error("load", *example)
+    stars = example[0].with_name("stars.csv")
+    stars.write_text("user,item,rating\na,y,4\n")
+    assert "set feedback" in workerless.error("load", stars)
     assert "scale: 0 to 9, as set" in workerless("load", *example, "--set", "scale=0,9")
     assert len(stored(workerless)) == 16
 

@@ -62,7 +62,7 @@ def test_tune_shows_progress_and_writes_settings_that_commands_take(offline, rat
 @pytest.mark.parametrize(
     ("words", "cause"),
     [
-        (["evaluate", "--split", "time"], "needs a timestamp"),
+        (["evaluate", "--split", "time"], "needs timestamps"),
         (["evaluate", "--test-share", "20"], "less than 1"),
         (["evaluate", "--test", "missing.csv"], "missing.csv"),
         (["tune", "--budget", "0"], "greater than 0"),
