@@ -77,7 +77,7 @@ def recommend_for(
     if not history:
         raise InvalidInput("name at least one item, or give --rated ITEM=RATING")
     options = page.options(tags=tags, include_seen=include_seen)
-    with source.answerer() as answerer:
+    with source.answerer(recommends=True) as answerer:
         with progress("computing"):
             ranking = answerer.recommend_for(history, page.n, **options)
         rankings.show(answerer, rankings.FOR_HISTORY, [[(None, ranking)]], output, page.offset)
@@ -175,7 +175,7 @@ def _answer(
         rankings.show_all(source.engine(), kind, n, options, output)
         return
     fresh = {"fresh": True} if reach.fresh else {}
-    with source.answerer(len(ids)) as answerer:
+    with source.answerer(len(ids), kind is rankings.RECOMMEND) as answerer:
         if reach.cached:
             lists = rankings.lists_of(getattr(answerer, "cached", None), kind, ids, n, **options)
         else:

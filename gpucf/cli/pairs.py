@@ -75,7 +75,7 @@ def explain(
     n: Annotated[int, option("How many to print as text.", "-n", "--n", metavar="N", min=1)] = 10,
 ) -> None:
     """The neighbours or rated items behind a score or a prediction."""
-    with source.answerer() as answerer, progress("computing"):
+    with source.answerer(recommends=about == "score") as answerer, progress("computing"):
         found = answerer.explain(user, item, about)
         named = [part.id for part in found.contributions if part.source == "item"]
         titles = titles_of(answerer, named)

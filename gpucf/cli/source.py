@@ -18,8 +18,8 @@ Answerer: TypeAlias = "Client | Recommender"
 
 # Up to here, plain torch on the CPU is as quick as loading Numba, and never has to compile.
 _FEW_RATINGS = 200_000
+_FEW_RATINGS_FOR_A_TABLE = 3000
 _FEW_QUESTIONS = 10
-_QUICK_METHODS = ("auto", "user")
 
 
 @dataclass(frozen=True)
@@ -45,28 +45,31 @@ class Source:
         return self.ratings is not None or bool(self.changes)
 
     @contextmanager
-    def answerer(self, questions: int | None = 1) -> Iterator[Answerer]:
+    def answerer(self, questions: int | None = 1, recommends: bool = False) -> Iterator[Answerer]:
         """`questions` is how many rows will be computed, or None for all."""
         if self.is_local:
-            yield self.engine(questions)
+            yield self.engine(questions, recommends)
         else:
             with self.service.client() as client:
                 yield client
 
-    def engine(self, questions: int | None = None) -> "Recommender":
+    def engine(self, questions: int | None = None, recommends: bool = False) -> "Recommender":
         """On the file's ratings, or on a current copy of the service's."""
-        return self._copy() if self.ratings is None else self._from_file(self.ratings, questions)
+        if self.ratings is None:
+            return self._copy()
+        return self._from_file(self.ratings, questions, recommends)
 
-    def _from_file(self, path: str, questions: int | None) -> "Recommender":
+    def _from_file(self, path: str, questions: int | None, recommends: bool) -> "Recommender":
         settings = self.changes.applied_to()
         items = [] if self.items is None else items_in(self.items, self.reader, path)
         found = ratings_in(path, self.reader)
         if found.skipped:
             note(*found.describe())
         device, backend = self.compute.device, self.compute.backend
-        is_small = (
-            len(found.ratings) <= _FEW_RATINGS and settings.recommend.method in _QUICK_METHODS
-        )
+        method = settings.recommend.method
+        needs_table = method != "user" and (method != "auto" or found.ratings.times is not None)
+        most = _FEW_RATINGS_FOR_A_TABLE if recommends and needs_table else _FEW_RATINGS
+        is_small = len(found.ratings) <= most
         is_brief = is_small and questions is not None and questions <= _FEW_QUESTIONS
         if is_brief and backend == "auto" and device in ("auto", "cpu"):
             device, backend = "cpu", "torch"

@@ -1,5 +1,6 @@
 """Work on long columns a block at a time, so that working copies stay small and in the cache."""
 
+import ctypes
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -9,6 +10,7 @@ T = TypeVar("T")
 Piece = TypeVar("Piece")
 
 ROWS_PER_BLOCK = 1 << 17
+_MANY_ROWS = 1 << 22
 _MOST_THREADS = 4  # more only wait for memory
 
 
@@ -25,3 +27,9 @@ def in_parallel(work: Callable[[Piece], T], pieces: Iterable[Piece]) -> list[T]:
         return [work(pieces[0])]
     with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
         return list(pool.map(work, pieces))
+
+
+def give_back_memory(rows: int) -> None:
+    """After work on many rows, glibc keeps their freed blocks, which no long column can use."""
+    if rows > _MANY_ROWS and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

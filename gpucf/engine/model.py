@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+from gpucf.data.blocks import give_back_memory
 from gpucf.data.interactions import Interactions
 from gpucf.data.ledger import Change, Ledger
 from gpucf.data.meaning import Meaning
@@ -153,6 +154,7 @@ class Model:
     def table(self, name: str) -> Sparse:
         if name not in self._tables:
             self._tables[name] = self.method.learn(self.fit, name)
+            give_back_memory(len(self.matrix))
         size = self.matrix.ids["item"].capacity
         self._tables[name] = resized(self._tables[name], size, size)
         return self._tables[name]
@@ -273,6 +275,7 @@ class Model:
 
     def _fit_anew(self) -> None:
         ledger = self._ledger
+        self.matrix.frozen()  # first, so that its working copies are gone when the ledger is copied
         records, events = (ledger.records(), ledger.events) if ledger else (None, Numbering())
         self.fit = Fit(self.matrix, self.settings, self.meaning, records, events, self.choice)
         self.trends = Trends(self.fit)

@@ -5,6 +5,7 @@ from typing import Any, TypeVar, cast
 
 from torch import Tensor
 
+from gpucf.data.blocks import give_back_memory
 from gpucf.engine.fit import Fit
 from gpucf.engine.trend import Edit, Floats, Trend
 from gpucf.kernels.transfer import to_device
@@ -57,6 +58,7 @@ class Trends:
             self._trend = fit.reuse(
                 ("trend", half_life, fit.neutral), lambda: Trend(fit.reader, fit.records, half_life)
             )
+            give_back_memory(fit.rating_count)
         waiting, self._waiting = self._waiting, []
         self._trend.follow(waiting)
         return self._trend
