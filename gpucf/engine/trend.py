@@ -17,6 +17,7 @@ from gpucf.validation import as_seconds
 Floats = NDArray[np.float64]
 
 _SHORTEST_HALF_LIFE = 50  # uses; fewer say too little about what is in demand
+_MOST_MARKS = 1 << 18  # evenly spaced times that date all others, to within 0.003% of a weight
 _HALF_LIVES_COUNTED = 10  # what is older counts nothing
 _MOST_DOUBLINGS = 500  # float64 holds that many, and their sums
 _CLOCK_ERROR = 24 * HOUR  # as of a local time that was read as UTC
@@ -47,7 +48,8 @@ class _ByUses:
             self.since = times[older]
             times = times[times >= self.since]
         times.sort()
-        self._fitted = times
+        self._step = len(times) // _MOST_MARKS + 1
+        self._marks = times[:: -self._step][::-1].copy()
         self._written = array("q")  # per row written since, the latest time up to it
 
     def advance(self, times: Times) -> None:
@@ -57,10 +59,13 @@ class _ByUses:
     def weights(self, times: Times) -> Floats:
         order = times.argsort()  # searching in order is several times quicker
         times = times[order]
-        first, end = (self._fitted.searchsorted(times, side) for side in ("left", "right"))
-        later = first + np.frombuffer(self._written, np.int64).searchsorted(times)
+        first, end = (
+            (self._marks.searchsorted(times, side) - len(self._marks)) * self._step
+            for side in ("left", "right")
+        )
+        later = np.frombuffer(self._written, np.int64).searchsorted(times)
         is_fitted = end > first
-        places = np.where(is_fitted, end, later) - len(self._fitted)
+        places = np.where(first == 0, later, end)
         found: Floats = np.exp(np.minimum(places * self._rate, _MOST_DOUBLINGS / 2))
         # The uses of one moment share the mean weight of their places.
         spans = (end - first)[is_fitted] * self._rate

@@ -6,6 +6,7 @@ from pytest import approx
 
 from gpucf import InvalidInput, Recommender
 from gpucf.data import blocks
+from gpucf.engine import trend
 from gpucf.engine.methods import auto, nearby
 from gpucf.engine.methods import method as method_module
 from gpucf.engine.model import Model
@@ -215,3 +216,11 @@ def test_by_the_calendar_a_date_in_the_future_leaves_the_trend_alone():
     for _ in range(2):
         assert model.trending().scores == approx(before.scores, rel=0.01)
         model.recompute()
+
+
+def test_a_sample_of_the_times_dates_all_uses_closely(monkeypatch):
+    exact = Recommender(LOG, recommend={"half_life": 0.3}).trending(100)
+    monkeypatch.setattr(trend, "_MOST_MARKS", 200)
+    sampled = Recommender(LOG, recommend={"half_life": 0.3}).trending(100)
+    assert sampled.scores != exact.scores
+    assert sampled.scores == approx(exact.scores, rel=0.02)
