@@ -276,6 +276,7 @@ class Model:
     def _fit_anew(self) -> None:
         ledger = self._ledger
         self.matrix.frozen()  # first, so that its working copies are gone when the ledger is copied
+        give_back_memory(len(self.matrix))
         records, events = (ledger.records(), ledger.events) if ledger else (None, Numbering())
         self.fit = Fit(self.matrix, self.settings, self.meaning, records, events, self.choice)
         self.trends = Trends(self.fit)

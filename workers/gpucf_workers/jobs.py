@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gpucf.data import times
+from gpucf.data.blocks import give_back_memory
 from gpucf.engine.choosing.choice import prepare_refit, wants_refit
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
 from gpucf.queries import Query, query_from_json
@@ -70,8 +71,9 @@ def shard(context: Context, shards: Mapping[str, Shard]) -> Outcomes:
         run = Run(context.namespace, part.position.entry_id, context.worker, job_id)
         with suppress(Superseded):  # the recompute will begin again
             context.link.run(run.stage(part.kind, {}))
-            table = part.compute(context.replicas.at(context.namespace, part.position).model)
-            for lists in cache.pack_table(table, part.position.version):
+            model = context.replicas.at(context.namespace, part.position).model
+            give_back_memory(len(model.matrix))
+            for lists in cache.pack_table(part.compute(model), part.position.version):
                 context.link.run(run.stage(part.kind, lists))
     return {job_id: Receipt(part.position.version) for job_id, part in shards.items()}
 
