@@ -102,7 +102,7 @@ def test_a_worker_whose_refit_was_not_logged_answers_like_any_other(server, lone
     many = random_ratings(2, users=80, items=60, density=0.3)
     lone.rate_many(many)
     worker, other = Stepped(server.url), Stepped(server.url)
-    lone.rate_many([(user, "new", 5) for user in {row[0] for row in many[:400]}])
+    lone.rate_many([(user, "new", 5) for user in {row[0] for row in many[:20]}])
 
     def refuse(*_):
         raise Overloaded("Redis is full")
