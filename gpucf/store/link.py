@@ -13,7 +13,7 @@ from redis.exceptions import NoScriptError, RedisError, ResponseError
 from gpucf.errors import GpucfError, InvalidInput
 from gpucf.store.address import resolve_url
 from gpucf.store.faults import Patience, is_passing, translated
-from gpucf.store.operations import Command, Operation, Script
+from gpucf.store.operations import Command, MayFail, Operation, Script
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def _scripts_to_load(commands: list[Command], replies: list[Any]) -> list[Comman
     for command, reply in zip(commands, replies, strict=True):
         if isinstance(reply, NoScriptError):
             return [("SCRIPT", "LOAD", Script.sources[command[1]])]
-        if isinstance(reply, ResponseError):
+        if isinstance(reply, ResponseError) and not isinstance(command, MayFail):
             raise translated(reply) from None
     return []
 

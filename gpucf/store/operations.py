@@ -20,6 +20,10 @@ Operation = Generator[list[Command], list[Any], T]
 to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
 
+class MayFail(tuple[Any, ...]):
+    """A command whose refusal comes back as its reply, and is not raised."""
+
+
 def send(*command: Any) -> Operation[Any]:
     return (yield [command])[0]
 

@@ -9,6 +9,7 @@ import numpy as np
 from gpucf.admission import State
 from gpucf.data.meaning import Meaning
 from gpucf.settings import Settings
+from gpucf.store import server
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, to_json
 
@@ -31,7 +32,9 @@ class Stored(NamedTuple):
 
 def read(namespace: Namespace, write_name: str | None = None) -> Operation[Stored]:
     """With the receipt of the named write, if it has one. Refuses a server that may evict data."""
-    reply = yield from _SCRIPT.call("state", prefix=namespace.prefix, once=write_name)
+    asking = _SCRIPT.command("state", prefix=namespace.prefix, once=write_name)
+    info, reply = yield [server.MEMORY_INFO, asking]
+    server.refuse_eviction(info)
     settings, meaning, evidence, now, format_, receipt = reply
     return Stored(settings.decode(), meaning.decode(), evidence, int(now), int(format_), receipt)
 

@@ -14,6 +14,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
 from gpucf.store.payloads import unpack_outcome
 from gpucf.store.schedule import Schedule
+from gpucf.store.server import ALL_INFO, ServerStatus
 
 LONGEST_HEALTHY_WAIT_S = 60
 _MOST_FAILURES = 10
@@ -24,17 +25,6 @@ _SCRIPT = Script("jobs", "status")
 
 class _Report(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class ServerStatus(_Report):
-    """Fields are None where the Redis user may not run INFO."""
-
-    software: str | None
-    persistence: Literal["aof", "none"] | None
-    persistence_failing: bool
-    eviction_policy: str | None
-    used_bytes: int | None
-    max_bytes: int | None
 
 
 class WorkerStatus(_Report):
@@ -112,19 +102,13 @@ class Status(_Report):
     @property
     def problems(self) -> list[str]:
         """What makes the service unhealthy."""
-        server, found = self.server, []
+        found = []
         for queue in self.queues:
             if not any(queue.name in worker.queues for worker in self.workers):
                 found.append(f"no worker serves the queue {queue.name}")
             elif queue.name == INTERACTIVE and queue.oldest_wait_s > LONGEST_HEALTHY_WAIT_S:
                 found.append(f"a query has waited {queue.oldest_wait_s:.0f} s")
-        if (server.eviction_policy or "").startswith("allkeys"):
-            found.append("Redis can evict ratings; set maxmemory-policy to noeviction")
-        if server.max_bytes and (server.used_bytes or 0) >= server.max_bytes:
-            found.append("Redis is full; raise its maxmemory")
-        if server.persistence_failing:
-            found.append("Redis cannot write its append-only file; look at its disk")
-        return found
+        return found + self.server.problems()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -135,13 +119,7 @@ class Status(_Report):
                 f"feedback was guessed to be {self.feedback}, but later values say otherwise; "
                 "set feedback to explicit for ratings, or to implicit for counts"
             )
-        if self.server.persistence == "none":
-            found.append(
-                "a crash of Redis loses recent writes; set appendonly yes, appendfsync always"
-            )
-        if (self.server.eviction_policy or "").startswith("volatile"):
-            found.append("Redis can evict job results; set maxmemory-policy to noeviction")
-        return found
+        return found + self.server.warnings()
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -150,17 +128,7 @@ class Status(_Report):
 
 
 def read(namespace: Namespace) -> Operation[Status]:
-    (
-        info,
-        meta_text,
-        reports,
-        queues,
-        failures,
-        running,
-        schedule,
-        due,
-        names,
-    ) = yield from _SCRIPT.call(
+    asking = _SCRIPT.command(
         "status",
         prefix=namespace.prefix,
         namespace=namespace.name,
@@ -168,6 +136,8 @@ def read(namespace: Namespace) -> Operation[Status]:
         most_failures=_MOST_FAILURES,
         most_namespaces=_MOST_NAMESPACES,
     )
+    info, reply = yield [ALL_INFO, asking]
+    meta_text, reports, queues, failures, running, schedule, due, names = reply
     meta = json.loads(meta_text)
     if meta.get("format") == "1":  # it holds no meaning yet
         yield from upgrade.from_format_1(namespace)
@@ -177,7 +147,7 @@ def read(namespace: Namespace) -> Operation[Status]:
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     recommend = stored.settings.recommend
     return Status(
-        server=_server(info.decode(errors="replace")),
+        server=ServerStatus.of(info),
         workers=workers,
         queues=[
             QueueStatus(name=name, depth=depth, oldest_wait_s=float(waited))
@@ -202,21 +172,6 @@ def read(namespace: Namespace) -> Operation[Status]:
         ),
         schedule=schedule and Schedule.of(**json.loads(schedule)),
         next_recompute=due and datetime.fromtimestamp(float(due), UTC),
-    )
-
-
-def _server(info: str) -> ServerStatus:
-    fields = dict(line.split(":", 1) for line in info.splitlines() if ":" in line)
-    name = "valkey" if "valkey_version" in fields else "redis"
-    return ServerStatus.model_validate(
-        {
-            "software": f"{name} {fields[f'{name}_version']}" if fields else None,
-            "persistence": {"1": "aof", "0": "none"}.get(fields.get("aof_enabled", "")),
-            "persistence_failing": fields.get("aof_last_write_status") == "err",
-            "eviction_policy": fields.get("maxmemory_policy"),
-            "used_bytes": fields.get("used_memory"),
-            "max_bytes": fields.get("maxmemory"),
-        }
     )
 
 

@@ -19,15 +19,6 @@ local function microseconds()
   return string.format('%d%06d', time[1], time[2])
 end
 
-local function check_eviction()
-  local info = redis.pcall('INFO', 'memory') -- an ACL user may be denied INFO
-  local policy = type(info) == 'string' and string.match(info, 'maxmemory_policy:(allkeys%S+)')
-  if policy then
-    refuse('UnsafeServer', 'Redis has maxmemory-policy ' .. policy ..
-      ', which can drop ratings; set maxmemory-policy to noeviction')
-  end
-end
-
 local function is_lost(upload)
   return upload and call('HLEN', key('upload:' .. upload.name)) ~= upload.fields
 end
@@ -149,7 +140,6 @@ function api.state()
   if newest.err and string.find(newest.err, 'nknown') then
     refuse('UnsafeServer', 'this server is too old; gpucf needs Redis 6.2 or Valkey 7.2, or newer')
   end
-  check_eviction()
   local meta = read_meta()
   return {
     meta.settings, meta.meaning, call('GET', key('evidence')) or '', microseconds(),
@@ -183,7 +173,6 @@ function api.append()
     return false
   end
   if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
-  check_eviction()
   check_room(given.job.queue, given.most)
   if is_lost(given.blob) or is_lost(given.described) then
     refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')

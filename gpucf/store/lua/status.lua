@@ -25,12 +25,7 @@ function api.status()
     local pending = run.shards and call('HGET', job_key(run.job), 'pending')
     running = { run.job, tonumber(run.shards or 0), tonumber(pending or 0) }
   end
-  local function allowed(...)
-    local reply = redis.pcall(...) -- an ACL user may be denied INFO
-    return type(reply) == 'string' and reply or ''
-  end
   return {
-    allowed('INFO', 'server') .. allowed('INFO', 'memory') .. allowed('INFO', 'persistence'),
     cjson.encode(meta), workers, queues, failures, running,
     call('HGET', 'gpucf:schedules', given.namespace), call('ZSCORE', 'gpucf:due', given.namespace),
     call('ZREVRANGE', 'gpucf:namespaces', 0, given.most_namespaces - 1),
