@@ -133,6 +133,7 @@ def chart(table: Table, path: Path) -> None:
 def full_ease() -> None:
     check_ins, ease = logs.read("Gowalla"), {"method": "ease", "regularisation": 80, "k": 1000}
     parts = (check_ins.loc[part].reset_index(drop=True) for part in ("train", "test"))
+    ease["ease_items"] = 46_000
     found = evaluate(*parts, n=20, memory_bytes=8 << 30, recommend=ease).model
     print(f"Recall@20 {found.recall:.4f}, nDCG@20 {found.ndcg:.4f}, in {found.seconds:.0f} s")
 

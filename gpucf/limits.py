@@ -6,6 +6,7 @@ MAX_TAGS = 200
 MAX_EVENT_NAMES = 1_000  # in one write, or in the setting `events`
 MAX_N = 10_000
 MAX_K = 10_000
+MAX_EASE_ITEMS = 46_000  # LAPACK indexes their matrix with 32 bits
 MAX_BATCH = 1_000_000  # ids, pairs or filter entries in one query
 MAX_BATCH_ENTRIES = 10_000_000  # ids x (offset + n) in one query
 MAX_RATING = 1e12  # squares and their sums stay finite in float32

@@ -13,7 +13,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_EVENT_NAMES, MAX_K, MAX_N, MAX_RATING, MAX_WORTH
+from gpucf.limits import MAX_EASE_ITEMS, MAX_EVENT_NAMES, MAX_K, MAX_N, MAX_RATING, MAX_WORTH
 from gpucf.validation import Checked, IdText, as_seconds
 
 Feedback = Literal["explicit", "implicit"]
@@ -117,6 +117,7 @@ class RecommendSettings(SimilaritySettings, _Method):
     weight: Literal["liking", "rating"] = "liking"
     neutral: Annotated[float, Field(ge=0, le=1)] | None = None
     regularisation: Annotated[float, Field(gt=0, le=MAX_RATING)] = 200.0
+    ease_items: Annotated[int, Field(ge=1, le=MAX_EASE_ITEMS)] = 15_000
     # `auto` chooses those of these that are left unset.
     user_share: Share | None = None
     nearby_share: Share | None = None

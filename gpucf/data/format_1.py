@@ -57,7 +57,7 @@ class Reading:
         if kind in ("rate", "increment"):
             self._commit(ledger.writing(ledger.numbered(rows, NO_TIME), kind == "increment"))
         elif kind == "unrate":
-            self._commit(ledger.removing(ledger.pairs(rows)))
+            self._commit(ledger.removing(ledger.numbered(rows, NO_TIME).pairs))
         elif kind in ("delete_user", "delete_item"):
             before = self._pairs
             if kind == "delete_user":

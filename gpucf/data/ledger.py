@@ -7,9 +7,8 @@ import numpy as np
 from gpucf.data.blocks import in_blocks
 from gpucf.data.folding import fold
 from gpucf.data.interactions import NO_EVENT, Codes, Interactions
-from gpucf.data.numbering import UNKNOWN, Numbering
+from gpucf.data.numbering import Numbering
 from gpucf.data.records import (
-    BLANKS,
     NO_RECORDS,
     Pairs,
     Places,
@@ -17,49 +16,12 @@ from gpucf.data.records import (
     firsts,
     halves,
     joined,
-    pairs_of,
 )
-from gpucf.data.times import NO_TIME, expired
+from gpucf.data.runs import ByUser, MatrixRun, Run
+from gpucf.data.times import NO_TIME, Times, expired
 
 _RUN_GROWTH = 16  # each run is at least this many times the size of the next
 _SMALLEST_RUN = 2048  # rows; a smaller one is quicker to copy than to search beside another
-
-
-class _Run:
-    """Records that ascend by pair. They are never changed, only struck out."""
-
-    def __init__(self, records: Records) -> None:
-        self.records = records
-        self.struck = np.zeros(records.size, bool)
-
-    def find(self, firsts: Pairs, lasts: Pairs) -> Places:
-        """The records from each first pair up to and including its last."""
-        starts = self.records.pairs.searchsorted(firsts)
-        ends = self.records.pairs.searchsorted(lasts, "right")
-        counts = ends - starts
-        shifts = (ends - counts.cumsum()).repeat(counts)
-        places: Places = shifts + np.arange(len(shifts))
-        return places[~self.struck[places]]
-
-    def standing(self) -> Records:
-        return self.records.take(~self.struck) if self.struck.any() else self.records
-
-    def merged(self, smaller: "_Run") -> "_Run":
-        """A column at a time, so that a large run is never held three times."""
-        extra, kept = smaller.standing(), ~self.struck
-        own = self.records
-        slots = own.pairs[kept].searchsorted(extra.pairs) + np.arange(extra.size)
-        is_own = np.ones(np.count_nonzero(kept) + extra.size, bool)
-        is_own[slots] = False
-        columns = []
-        for name, ours, theirs in zip(Records._fields, own, extra, strict=True):
-            column = None
-            if ours is not None or theirs is not None:
-                theirs = extra.column(name)
-                column = np.empty(len(is_own), theirs.dtype)
-                column[is_own], column[slots] = BLANKS[name] if ours is None else ours[kept], theirs
-            columns.append(column)
-        return _Run(Records._make(columns))
 
 
 class Change(NamedTuple):
@@ -74,10 +36,12 @@ class Change(NamedTuple):
 class Ledger:
     """A pair's records lie together in one run. A write strikes them out and adds them anew."""
 
-    def __init__(self, users: Numbering, items: Numbering, records: Records = NO_RECORDS) -> None:
+    def __init__(
+        self, users: Numbering, items: Numbering, records: Records | ByUser = NO_RECORDS
+    ) -> None:
         """`records` ascend by pair."""
         self.users, self.items, self.events = users, items, Numbering()
-        self._runs = [_Run(records)]
+        self._runs = [Run(records) if isinstance(records, Records) else MatrixRun(records)]
 
     @classmethod
     def of(cls, interactions: Interactions, time: int = NO_TIME, adding: bool = False) -> "Ledger":
@@ -85,31 +49,23 @@ class Ledger:
         items, item_positions = Numbering.in_id_order(interactions.items)
         ledger = cls(users, items)
         records = ledger._records(interactions, user_positions, item_positions, time)
-        ledger._runs = [_Run(fold(NO_RECORDS, records.by_pair(copy=True), adding))]
+        ledger._runs = [Run(fold(NO_RECORDS, records.by_pair(copy=True), adding))]
         return ledger
 
     @property
     def size_bytes(self) -> int:
-        columns = (column for run in self._runs for column in (*run.records, run.struck))
-        return sum(column.nbytes for column in columns if column is not None)
+        return sum(run.size_bytes for run in self._runs)
 
     def holding(self, records: Records) -> "Ledger":
-        """A ledger of other records with the same ids, which is not to be written to."""
+        """A ledger of other records with the same ids, to which no ids may be added."""
         other = Ledger(self.users, self.items, records)
         other.events = self.events
         return other
 
-    def numbered(self, interactions: Interactions, time: int) -> Records:
+    def numbered(self, interactions: Interactions, time: int | Times) -> Records:
         """Gives positions to new ids, and `time` to the live rows that have none."""
         users, items = self.users.add(interactions.users), self.items.add(interactions.items)
         return self._records(interactions, users, items, time)
-
-    def pairs(self, interactions: Interactions) -> Pairs:
-        """Those whose ids are known."""
-        users = self.users.find(interactions.users)[interactions.user_codes]
-        items = self.items.find(interactions.items)[interactions.item_codes]
-        known = (users != UNKNOWN) & (items != UNKNOWN)
-        return pairs_of(users[known], items[known])
 
     def writing(self, new: Records, adding: bool) -> Change:
         new = new.by_pair(copy=True)
@@ -131,13 +87,11 @@ class Ledger:
 
     def commit(self, change: Change) -> None:
         """Nothing else may have been committed, or read whole, since the change was worked out."""
-        runs, added = self._runs, _Run(change.after)
+        runs, added = self._runs, Run(change.after)
         for run, places in zip(runs, change.places, strict=True):
             run.struck[places] = True
         runs.append(added)
-        while len(runs) > 1 and runs[-2].records.size < max(
-            runs[-1].records.size * _RUN_GROWTH, _SMALLEST_RUN
-        ):
+        while len(runs) > 1 and len(runs[-2]) < max(len(runs[-1]) * _RUN_GROWTH, _SMALLEST_RUN):
             runs[-2:] = [runs[-2].merged(runs[-1])]
 
     def records(self) -> Records:
@@ -146,7 +100,7 @@ class Ledger:
         while len(runs) > 1:
             runs[-2:] = [runs[-2].merged(runs[-1])]
         if runs[0].struck.any():
-            runs[0] = _Run(runs[0].standing())
+            runs[0] = Run(runs[0].standing())
         return runs[0].records
 
     def of_users(self, users: Codes) -> Records:
@@ -161,7 +115,7 @@ class Ledger:
         whole = Interactions(*ids, *halves(pairs), values, times, self.events.names, events, live)
         return whole.take(slice(None))
 
-    def _records(self, new: Interactions, users: Pairs, items: Pairs, time: int) -> Records:
+    def _records(self, new: Interactions, users: Pairs, items: Pairs, time: int | Times) -> Records:
         """`users` and `items` hold the position of each of the new ids."""
         pairs, high = np.empty(len(new), np.int64), users << 32
 
@@ -172,14 +126,12 @@ class Ledger:
         events, times = new.event_codes, new.times
         if events is not None:
             events = np.array([*self.events.add(new.events), NO_EVENT], np.int32)[events]
-        if new.live is not None and time != NO_TIME:
+        if new.live is not None and np.any(time != NO_TIME):
             given = np.full(len(new), NO_TIME) if times is None else times
             times = np.where(new.live & (given == NO_TIME), time, given)
         return Records(pairs, new.values, times, events, new.live)
 
     def _finding(self, pairs: Pairs, lasts: Pairs | None = None) -> Change:
         places = [run.find(pairs, pairs if lasts is None else lasts) for run in self._runs]
-        found = [
-            run.records.take(at) for run, at in zip(self._runs, places, strict=True) if len(at)
-        ]
+        found = [run.take(at) for run, at in zip(self._runs, places, strict=True) if len(at)]
         return Change(pairs, joined(found).by_pair(), NO_RECORDS, places)

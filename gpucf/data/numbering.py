@@ -11,6 +11,11 @@ from numpy.typing import NDArray
 UNKNOWN = -1
 
 
+def scrambled(checksums: NDArray[np.uint32]) -> NDArray[np.uint32]:
+    """Spread evenly over their range, by Fibonacci hashing. Those of similar ids are alike."""
+    return checksums * np.uint32(0x9E3779B1)
+
+
 class Numbering:
     """Positions never change. New ids take spare ones, so arrays seldom have to grow."""
 
@@ -44,8 +49,8 @@ class Numbering:
         return np.fromiter(map(self._positions.get, ids, repeat(UNKNOWN)), np.int64)
 
     def add(self, ids: Sequence[str]) -> NDArray[np.int64]:
-        """The positions of distinct ids, taking new ones where needed."""
-        for id_ in sorted(id_ for id_ in ids if id_ not in self._positions):
+        """The positions of the ids, taking new ones where needed."""
+        for id_ in sorted(set(ids).difference(self._positions)):
             self._positions[id_] = len(self.names)
             self.names.append(id_)
         if len(self.names) > self.capacity:

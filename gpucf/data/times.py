@@ -19,6 +19,7 @@ Timestamp = datetime | date | str | float
 Times = NDArray[np.int64]
 
 NO_TIME = np.iinfo(np.int64).min  # earlier than any moment, and numpy's NaT
+NO_TIMES: Times = np.empty(0, np.int64)
 SECOND = 1_000_000
 HOUR = 3600 * SECOND
 

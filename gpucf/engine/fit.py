@@ -12,10 +12,11 @@ from torch import Tensor
 
 from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.numbering import Numbering
-from gpucf.data.records import Records, pairs_of
+from gpucf.data.records import Records
+from gpucf.data.runs import ByUser
 from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
 from gpucf.data.times import are_timed
-from gpucf.engine.matrix import OTHER, Matrix, entries_on_host
+from gpucf.engine.matrix import OTHER, Matrix, on_host
 from gpucf.engine.rows import padded, resized
 from gpucf.engine.signal import Signal
 from gpucf.engine.uses import Reader
@@ -76,15 +77,21 @@ class Fit:
         self._counts = {side: matrix.rows(side).counts() for side in OTHER}
 
     @property
+    def size_bytes(self) -> int:
+        """Of the matrix as it was. Its records stay the ledger's too, until the next refit."""
+        layers = filter(None, (self._by_user, self._likings))
+        return sum(layer.columns.nbytes + layer.values.nbytes for layer in layers)
+
+    @property
     def feedback(self) -> Feedback:
         return self._meaning.feedback or "explicit"
 
     @cached_property
     def records(self) -> Records:
-        if self._records is not None:
-            return self._records
-        users, items, values = entries_on_host(self._by_user)
-        return Records(pairs_of(users, items), values)
+        return self.by_user().records() if self._records is None else self._records
+
+    def by_user(self) -> ByUser:
+        return on_host(self._by_user)
 
     @cached_property
     def reader(self) -> Reader:

@@ -2,17 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
 from gpucf.data.numbering import UNKNOWN, Numbering
+from gpucf.data.records import pairs_of
+from gpucf.data.runs import ByUser
 from gpucf.engine.ids import Ids
-from gpucf.engine.rows import Rows, resized
+from gpucf.engine.rows import Rows, spare_for
 from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
@@ -20,10 +24,6 @@ from gpucf.kernels.transfer import to_device, to_host
 from gpucf.queries import Side
 
 OTHER: dict[Side, Side] = {"user": "item", "item": "user"}
-Touched = dict[Side, Tensor]
-
-_FOLD_SHARE = 0.5  # of outdated entries to live ones
-_FEWEST_TO_FOLD = 1 << 16
 
 
 class Cells(NamedTuple):
@@ -35,38 +35,14 @@ class Cells(NamedTuple):
     likings: Values | None  # None where each is 1, or where they follow from ratings
 
 
-class _Layer:
-    """One number per pair."""
+Layer = dict[Side, Rows]  # one number per pair
 
-    def __init__(self, backend: Backend, by_user: Sparse) -> None:
-        """`by_user` has no gaps."""
-        self._backend = backend
-        self.rows: dict[Side, Rows] = {
-            "user": Rows(by_user),
-            "item": Rows(backend.transposed(by_user)),
-        }
 
-    def frozen(self) -> Sparse:
-        if not self.rows["user"].is_packed:
-            self._fold("user")
-        return self.rows["user"].frozen()
-
-    def resize(self, ids: dict[Side, Ids]) -> None:
-        for side, rows in self.rows.items():
-            rows.sparse = resized(rows.sparse, ids[side].capacity, ids[OTHER[side]].capacity)
-
-    def changed(self, at: dict[Side, Tensor], values: Tensor) -> dict[Side, tuple[Tensor, Sparse]]:
-        """Per side, what to `put`."""
-        for side, rows in self.rows.items():
-            if rows.stored - rows.live > max(rows.live * _FOLD_SHARE, _FEWEST_TO_FOLD):
-                self._fold(side)
-        return {
-            side: rows.changed(self._backend, at[side], at[OTHER[side]], values)
-            for side, rows in self.rows.items()
-        }
-
-    def _fold(self, side: Side) -> None:
-        self.rows[side] = Rows(self._backend.transposed(self.rows[OTHER[side]].sparse))
+def _layer(backend: Backend, by_user: Sparse) -> Layer:
+    """`by_user` has no gaps, and is copied."""
+    rows, entries = Rows.copy_of(backend, by_user), len(by_user.values)
+    by_item = backend.transposed(rows.current(), spare_for(entries))
+    return {"user": rows, "item": Rows(backend, by_item, entries)}
 
 
 class Matrix:
@@ -75,22 +51,18 @@ class Matrix:
     def __init__(
         self, backend: Backend, ids: dict[Side, Ids], values: Sparse, likings: Sparse | None
     ) -> None:
-        """Both are by user, with the same pairs and no gaps."""
+        """Both are by user, with the same pairs and no gaps. They are copied."""
         self.backend = backend
         self.edits = 0
         self.ids = ids
-        self._values = _Layer(backend, values)
-        self._likings = None if likings is None else _Layer(backend, likings)
+        self._values = _layer(backend, values)
+        self._likings = None if likings is None else _layer(backend, likings)
 
     @classmethod
     def of_cells(cls, backend: Backend, users: Numbering, items: Numbering, cells: Cells) -> Self:
         device = backend.device
-        rows, columns = to_device(cells.users, device), to_device(cells.items, device)
-
-        def packed(numbers: Values) -> Sparse:
-            entries = (rows, columns, to_device(numbers, device))
-            return backend.from_entries(*entries, users.capacity, items.capacity)
-
+        bounds = cells.users.searchsorted(np.arange(users.capacity + 1, dtype=np.int32))
+        packed = partial(_on_device, device, bounds, cells.items, items.capacity)
         likings = None if cells.likings is None else packed(cells.likings)
         ids: dict[Side, Ids] = {"user": Ids(users, device), "item": Ids(items, device)}
         return cls(backend, ids, packed(cells.values), likings)
@@ -99,33 +71,27 @@ class Matrix:
     def of_csr(cls, backend: Backend, csr: Any, values: Values, likings: Values | None) -> Self:
         """Take the layout of a SciPy CSR matrix in canonical form as it is."""
         device, (height, width) = backend.device, csr.shape
-        bounds = to_device(csr.indptr, device).long()
-
-        def packed(numbers: Values) -> Sparse:
-            columns = to_device(csr.indices[: csr.nnz], device).to(torch.int32, copy=True)
-            entries = (columns, to_device(numbers, device))
-            return Sparse(bounds[:-1].clone(), bounds[1:].clone(), *entries, width)
-
+        packed = partial(_on_device, device, csr.indptr, csr.indices[: csr.nnz], width)
         ids = {
             s: Ids(Numbering(range(n)), device) for s, n in zip(OTHER, (height, width), strict=True)
         }
         return cls(backend, ids, packed(values), None if likings is None else packed(likings))
 
     def __len__(self) -> int:
-        return self._values.rows["user"].live
+        return len(self._values["user"])
 
-    def stored_numbers(self) -> int:
-        """A value per pair, and perhaps a liking."""
-        return len(self) * (1 if self._likings is None else 2)
+    @property
+    def size_bytes(self) -> int:
+        return sum(rows.size_bytes for layer in self._layers() for rows in layer.values())
 
     def rows(self, side: Side) -> Sparse:
-        return self._values.rows[side].sparse
+        return self._values[side].current()
 
     def likings(self, side: Side) -> Sparse:
         """For implicit feedback. They take room of their own only once one of them is not 1."""
         if self._likings is None:
             return replace(self.rows(side), binary=True)
-        return self._likings.rows[side].sparse
+        return self._likings[side].current()
 
     def live(self, side: Side) -> Tensor:
         """A mask of the positions that have ratings."""
@@ -153,41 +119,46 @@ class Matrix:
         at = {side: positions[local_rows], OTHER[side]: others}
         return to_host(at["user"].int()), to_host(at["item"].int())
 
-    def make_room(self) -> None:
-        """For the ids that were numbered since the last write."""
-        if (self.rows("user").height, self.rows("user").width) != self.shape():
-            for layer in filter(None, (self._values, self._likings)):
-                layer.resize(self.ids)
-
     def shape(self) -> tuple[int, int]:
         return self.ids["user"].capacity, self.ids["item"].capacity
 
-    def set(self, cells: Cells) -> Touched:
-        """A BLANK value removes its pair."""
-        device = self.backend.device
-        at = {side: to_device(p, device).long() for side, p in zip(OTHER, cells[:2], strict=True)}
+    def set(self, cells: Cells) -> None:
+        """A BLANK value removes its pair. If the device runs out of memory, nothing has changed."""
+        users, items = self.shape()
+        for layer in self._layers():
+            layer["user"].prepare(users, items)
+            layer["item"].prepare(items, users)
         if self._likings is None and cells.likings is not None:
-            values = self._values.frozen()
-            ones = replace(
-                values, columns=values.columns.clone(), values=torch.ones_like(values.values)
-            )
-            self._likings = _Layer(self.backend, ones)
-        numbers = {self._values: cells.values}
-        if self._likings is not None:  # times 0 plus 1 is 1, and keeps a BLANK
-            numbers[self._likings] = (
-                cells.values * 0 + 1 if cells.likings is None else cells.likings
-            )
-        # All that can run out of memory comes before the first `put`.
-        changed = {layer: layer.changed(at, to_device(n, device)) for layer, n in numbers.items()}
+            values = self._values["user"].frozen()
+            ones = values.values.new_ones(1).expand_as(values.values)
+            self._likings = _layer(self.backend, replace(values, values=ones))
+        # Times 0 plus 1 is 1, and keeps a BLANK.
+        likings = cells.values * 0 + 1 if cells.likings is None else cells.likings
+        by_user, by_item = pairs_of(cells.users, cells.items), pairs_of(cells.items, cells.users)
+        for layer, numbers in zip(self._layers(), (cells.values, likings), strict=False):
+            layer["user"].set(by_user, numbers)
+            layer["item"].set(by_item, numbers)
         self.edits += 1
-        for layer, sides in changed.items():
-            for side, (rows, contents) in sides.items():
-                layer.rows[side].put(rows, contents)
-        return {side: rows for side, (rows, _) in changed[self._values].items()}
 
     def frozen(self) -> tuple[Sparse, Sparse | None]:
         """The values and likings by user, without gaps. Later writes leave them unchanged."""
-        return self._values.frozen(), None if self._likings is None else self._likings.frozen()
+        values, *likings = (layer["user"].frozen() for layer in self._layers())
+        return values, likings[0] if likings else None
+
+    def _layers(self) -> list[Layer]:
+        return [self._values] if self._likings is None else [self._values, self._likings]
+
+
+def _on_device(
+    device: torch.device, bounds: NDArray[Any], columns: NDArray[Any], width: int, values: Values
+) -> Sparse:
+    ends = to_device(bounds, device).long()
+    entries = (to_device(columns, device), to_device(values, device))
+    return Sparse(ends[:-1], ends[1:], *entries, width)
+
+
+def on_host(packed: Sparse) -> ByUser:
+    return ByUser(*map(to_host, (packed.ends, packed.columns, packed.values)))
 
 
 def entries_on_host(packed: Sparse) -> tuple[Codes, Codes, Values]:

@@ -1,19 +1,19 @@
 """The state of one data set, and how writes change it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gpucf.data.blocks import give_back_memory
 from gpucf.data.interactions import Interactions
 from gpucf.data.ledger import Change, Ledger
 from gpucf.data.meaning import Meaning
 from gpucf.data.numbering import Numbering
-from gpucf.data.records import joined, pairs_of
-from gpucf.data.times import NO_TIME, Times, cutoff, expired
+from gpucf.data.times import NO_TIME, NO_TIMES, Times, cutoff, expired
+from gpucf.engine.batch import Batch, Removal
 from gpucf.engine.catalogue import Catalogue
 from gpucf.engine.fit import Fit
-from gpucf.engine.matrix import OTHER, Matrix, Touched, entries_on_host
+from gpucf.engine.matrix import OTHER, Cells, Matrix, entries_on_host
 from gpucf.engine.methods import method_named
 from gpucf.engine.rows import resized
 from gpucf.engine.signal import Signal
@@ -23,7 +23,6 @@ from gpucf.engine.trends import Trends
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
-from gpucf.queries import Side
 from gpucf.results import Choice
 from gpucf.settings import Settings
 from gpucf.writes import Write
@@ -43,6 +42,8 @@ class Model:
     Refits depend only on the sequence of writes, so all copies of a model agree on them.
     """
 
+    _shape: tuple[int, int]  # that the vectors were made for
+
     def __init__(
         self,
         matrix: Matrix,
@@ -59,6 +60,10 @@ class Model:
         self.catalogue = Catalogue()
         self.version = 0
         self.choice = choice
+        # The copies in a service get their tables from refits, and use older ones meanwhile.
+        self.shares_tables = False
+        self.table_lag: Literal["small", "large"] | None = None
+        self._removals: list[Removal] = []
         self._ledger = ledger
         self._signal = Signal.of(settings, meaning)
         self._now = NO_TIME  # the time of the latest write, by which events expire
@@ -77,7 +82,7 @@ class Model:
         """Made only when needed, so that a matrix which is only asked costs no more."""
         if self._ledger is None:
             ids = self.matrix.ids
-            self._ledger = Ledger(ids["user"].numbering, ids["item"].numbering, self.fit.records)
+            self._ledger = Ledger(ids["user"].numbering, ids["item"].numbering, self.fit.by_user())
         return self._ledger
 
     @property
@@ -86,9 +91,10 @@ class Model:
 
     @property
     def size_bytes(self) -> int:
-        """Of what is held beside the matrix."""
+        """With the copies that the fit keeps once the data has changed."""
         tables = (table.columns.nbytes + table.values.nbytes for table in self._tables.values())
-        return self.ledger.size_bytes + sum(tables)
+        copies = self.fit.size_bytes if self.has_changed else 0
+        return self.matrix.size_bytes + self.ledger.size_bytes + copies + sum(tables)
 
     @property
     def has_changed(self) -> bool:
@@ -101,30 +107,31 @@ class Model:
         view.catalogue, view.version = self.catalogue, self.version
         return view
 
-    def apply(self, writes: Iterable[Write]) -> None:
-        """Apply writes that were accepted. Runs of one kind go in as one, up to the next refit."""
-        run: list[Write] = []
+    def apply(self, writes: Iterable[Write]) -> list[Removal]:
+        """Apply writes that were accepted, as many at once as lie before the next refit."""
+        self._removals, batch = [], Batch()
         for write in writes:
-            may_join = self._may_join(write)
-            if run and not (may_join and write.kind == run[0].kind):
-                self._note(self._put(run))
-                run = []
-            self._now = write.time
-            if may_join:
-                run.append(write)
-                self._changes += len(write.interactions or ())
-                if self._refit_due():
-                    self._note(self._put(run))
-                    run = []
-            else:
-                self._apply_alone(write)
+            restates = self._restates(write)
+            if write.kind in ("hide", "show"):
+                self.catalogue.set_hidden(write.ids, write.kind == "hide")
+            elif restates or write.kind != "describe":
+                if restates or not batch.takes(write):
+                    batch = self._flush(batch)
+                self._now = write.time
+                if restates or not (batch.takes(write) and self.fit.rating_count):
+                    self._apply_alone(write)
+                else:
+                    batch = self._add(batch, write)
             if write.titles or write.items:
                 self.catalogue.retitle(write.titles)
                 self.catalogue.describe(write.items)
-        if run:
-            self._note(self._put(run))
+        self._flush(batch)
+        removals, self._removals = self._removals, []
+        return removals
 
-    def refit(self) -> None:
+    def refit(self, is_gradual: bool = False) -> None:
+        """`is_gradual` if many small writes, and no large one, have made it due."""
+        was_small = self._room_to_always_refit() >= 0
         self._expire()
         matrix = self.matrix
         if any(matrix.live(s).sum() < _SPARE_ID_SHARE * matrix.ids[s].capacity - 64 for s in OTHER):
@@ -136,11 +143,11 @@ class Model:
                 for name, table in self._tables.items()
             }
         self._fit_anew()
-        self._tables = {
-            name: table
-            for name, table in self._tables.items()
-            if not self.method.learns_when_asked(self.fit, name)
-        }
+        due = {name for name in self._tables if self.method.learns_when_asked(self.fit, name)}
+        if was_small or self._learns_by_itself():
+            self._tables = {name: t for name, t in self._tables.items() if name not in due}
+        elif due and self.table_lag != "large":
+            self.table_lag = "small" if is_gradual else "large"
 
     def ratings(self) -> Interactions:
         """Each pair with its value in the matrix."""
@@ -150,6 +157,14 @@ class Model:
 
     def has_table(self, name: str) -> bool:
         return name in self._tables or self.method.learns_when_asked(self.fit, name)
+
+    def awaits_tables(self) -> bool:
+        """Whether recommending must wait until a refit brings them."""
+        return not self._learns_by_itself() and any(
+            self.method.learns_when_asked(self.fit, name)
+            and (name not in self._tables or self.table_lag == "large")
+            for name in self.method.tables(self.fit)
+        )
 
     def table(self, name: str) -> Sparse:
         if name not in self._tables:
@@ -175,11 +190,11 @@ class Model:
         """The one write that rebuilds the interactions and the fit, just after that refit."""
         return replace(refit, kind="replace", interactions=self.ledger.interactions())
 
-    def _may_join(self, write: Write) -> bool:
-        """The events of a log are checked against those before them, so each log goes in alone."""
-        is_log = write.kind == "rate" and write.interactions and write.interactions.events
-        is_plain = write.kind in ("rate", "record") and not is_log
-        return is_plain and len(self.matrix) > 0 and not self._restates(write)
+    def _learns_by_itself(self) -> bool:
+        return not self.shares_tables or self._room_to_always_refit() >= 0
+
+    def _room_to_always_refit(self) -> int:
+        return ALWAYS_REFIT_UP_TO - self.fit.rating_count
 
     def _restates(self, write: Write) -> bool:
         """Whether the settings or the meaning change. A doubt about a guess changes no answer."""
@@ -193,21 +208,17 @@ class Model:
         is_first = write.kind in ("rate", "record") and not len(self.matrix)
         starts_anew = rows is not None and (write.kind == "replace" or is_first)
         if starts_anew or write.table_basis:
-            self.choice, self._tables = write.choice, {}
+            self.choice, self._tables, self.table_lag = write.choice, {}, None
         if rows is not None and starts_anew:
             self._restate(write, Ledger.of(rows, write.time, adding=write.kind == "record"))
             self.refit()
         elif write.kind == "configure":
             self._configure(write)
-        elif write.kind in ("hide", "show"):
-            self.catalogue.set_hidden(write.ids, write.kind == "hide")
         elif restates or write.kind == "refit":
             self._restate(write)
             if rows is not None:
-                self._put([write])
+                self._put(Batch.of(write, self.matrix))
             self.refit()
-        elif write.kind != "describe":
-            self._note(self._edit(write))
         if write.table_basis == self.table_basis():
             items = self.matrix.ids["item"]
             self._tables = {n: adopt_table(self.backend, items, t) for n, t in write.tables.items()}
@@ -232,38 +243,49 @@ class Model:
         else:
             self._fit_anew()
 
-    def _edit(self, write: Write) -> Touched:
-        if write.interactions is None:
-            side: Side = "user" if write.kind == "delete_user" else "item"
-            pairs = pairs_of(*self.matrix.cells_of(side, write.ids))
-            self._changes += len(pairs)
-            return self._commit(self.ledger.removing(pairs))
-        self._changes += len(write.interactions)
-        if write.kind == "unrate":
-            return self._commit(self.ledger.removing(self.ledger.pairs(write.interactions)))
-        return self._put([write])
+    def _add(self, batch: Batch, write: Write) -> Batch:
+        """Small data is refitted at every write, but only the last of those refits can be seen."""
+        size = batch.add(write, self.matrix)
+        self._changes += size
+        if self._refit_due() and not batch.stays_within(self._room_to_always_refit()):
+            return self._flush(batch, size < REFIT_SHARE * self.fit.rating_count)
+        return batch
 
-    def _put(self, run: list[Write]) -> Touched:
-        ledger = self.ledger
-        parts = [ledger.numbered(w.interactions, w.time) for w in run if w.interactions]
-        self.matrix.make_room()
-        change = ledger.writing(joined(parts), adding=run[0].kind == "record")
-        return self._commit(change, [part.column("times") for part in parts])
+    def _flush(self, batch: Batch, is_gradual: bool = True) -> Batch:
+        """Returns the next batch."""
+        if not batch:
+            return batch
+        cells = self._put(batch)
+        if self._refit_due():
+            self.refit(is_gradual)
+        elif self._shape != self.matrix.shape():
+            self.vectors, self._shape = Vectors(self.matrix, self.fit), self.matrix.shape()
+        else:
+            self.vectors.outdate(cells)
+        return Batch()
 
-    def _commit(self, change: Change, times: Sequence[Times] = ()) -> Touched:
+    def _put(self, batch: Batch) -> Cells:
+        change, times = batch.change(self.ledger, self.matrix)
+        cells = self._commit(change, times)
+        if removal := batch.removal(self.ledger, change):
+            self._removals.append(removal)
+        return cells
+
+    def _commit(self, change: Change, times: Times) -> Cells:
         """The matrix first: if the device runs out of memory, neither has changed."""
-        touched = self.matrix.set(self._signal.changed(change, self.ledger.events))
+        cells = self._signal.changed(change, self.ledger.events)
+        self.matrix.set(cells)
         self.ledger.commit(change)
         if not self._refit_due():
             self.trends.note(Edit(times, change.before, change.after))
-        return touched
+        return cells
 
     def _expire(self) -> None:
         if self.settings.retention and self._now != NO_TIME:
             change = self.ledger.expiring(cutoff(self._now, self.settings.retention))
             if len(change.pairs):
                 self._changes += len(change.pairs)
-                self._commit(change)
+                self._commit(change, NO_TIMES)
 
     def table_basis(self) -> dict[str, Any]:
         """What an item table depends on, besides the interactions."""
@@ -275,7 +297,7 @@ class Model:
 
     def _fit_anew(self) -> None:
         ledger = self._ledger
-        self.matrix.frozen()  # first, so that its working copies are gone when the ledger is copied
+        self.matrix.frozen()  # first, so that its old entries are gone when the ledger is copied
         give_back_memory(len(self.matrix))
         records, events = (ledger.records(), ledger.events) if ledger else (None, Numbering())
         self.fit = Fit(self.matrix, self.settings, self.meaning, records, events, self.choice)
@@ -283,14 +305,6 @@ class Model:
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self.matrix.shape()
         self._changes = 0
-
-    def _note(self, touched: Touched) -> None:
-        if self._refit_due():
-            self.refit()
-        elif self._shape != self.matrix.shape():
-            self.vectors, self._shape = Vectors(self.matrix, self.fit), self.matrix.shape()
-        else:
-            self.vectors.outdate(touched)
 
     def _refit_due(self) -> bool:
         fitted = self.fit.rating_count

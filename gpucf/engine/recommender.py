@@ -186,7 +186,7 @@ def _is_plain_csr(source: Any) -> bool:
 
 def _of_csr(backend: Backend, csr: Any, state: State) -> tuple[Model, State]:
     """Its layout is already that of the matrix, so no id or pair need be looked at."""
-    values = csr.data[: csr.nnz].astype(np.float32)
+    values = csr.data[: csr.nnz].astype(np.float32, copy=False)
     for extreme in (values.min(initial=0), values.max(initial=0)):
         as_rating(extreme)
     meaning, evidence, _ = guessed(state.meaning, state.evidence, values)

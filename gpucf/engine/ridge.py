@@ -3,7 +3,6 @@
 With P the inverse of XᵀX + λI, item j weighs -P[j, i] / P[i, i] in the score of item i.
 """
 
-import math
 from collections.abc import Iterator
 
 import torch
@@ -13,23 +12,17 @@ from gpucf.errors import InvalidInput
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse, TopK
 
-_MATRIX_SHARE = 0.85  # of the memory budget; the rest is for tiles
+ALWAYS_SOLVABLE = 4096  # items, whatever the memory budget
+_TILE_SHARE = 0.15  # of that budget
 _LARGEST_TILE_BYTES = 64 << 20
-_MOST_ITEMS = 46_000  # LAPACK indexes the matrix with 32 bits
 _SMALLEST_RIDGE = 1e-4  # of an item's own square; with less, float32 cannot tell twins apart
 _RESIDUE = 1e-6  # of a row's largest weight
 
 
-def capacity(backend: Backend) -> int:
-    """How many items one solve has room for."""
-    matrices = 3 if backend.device.type == "cuda" else 1  # only LAPACK inverts in place
-    cells = int(backend.memory_bytes * _MATRIX_SHARE) // (4 * matrices)
-    return min(math.isqrt(cells), _MOST_ITEMS)
-
-
 def solve(backend: Backend, by_item: Sparse, regularisation: float, k: int) -> TopK:
     """Per row of X's transpose, which has no gaps, its k largest weights of either sign."""
-    tile_bytes = min(int(backend.memory_bytes * (1 - _MATRIX_SHARE)), _LARGEST_TILE_BYTES)
+    _check_room(backend, by_item.height)
+    tile_bytes = min(int(backend.memory_bytes * _TILE_SHARE), _LARGEST_TILE_BYTES)
     matrix = _gram(by_item, tile_bytes)
     diagonal = matrix.diagonal()
     diagonal += (diagonal * _SMALLEST_RIDGE).clamp(min=regularisation)
@@ -45,6 +38,17 @@ def solve(backend: Backend, by_item: Sparse, regularisation: float, k: int) -> T
         largest.scores[span] = matrix[span].gather(1, columns).masked_fill_(residue, 0)
         largest.columns[span] = columns.masked_fill_(residue, -1)
     return largest
+
+
+def _check_room(backend: Backend, items: int) -> None:
+    """Solving for fewer would make the answers depend on the machine."""
+    matrices = 3 if backend.device.type == "cuda" else 1  # only LAPACK inverts in place
+    needed = 4 * matrices * items**2 / (1 - _TILE_SHARE)
+    if items > ALWAYS_SOLVABLE and needed > backend.memory_bytes:
+        raise InvalidInput(
+            f"EASE for {items:,} items needs {needed / 1e6:,.0f} MB of scratch memory, and there "
+            f"are {backend.memory_bytes / 1e6:,.0f}; give it more, or lower recommend.ease_items"
+        )
 
 
 def _gram(by_item: Sparse, tile_bytes: int) -> Tensor:

@@ -1,16 +1,20 @@
-"""One orientation of the matrix, changed by writing new versions of rows behind the old ones."""
+"""One orientation of the matrix. Changes wait on the host, and go in together when it is read."""
 
 from dataclasses import replace
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.data.meaning import Values
+from gpucf.data.records import Pairs, Records, firsts, halves, joined
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
+from gpucf.kernels.transfer import to_device, zeros
 
 BLANK = float("nan")  # the value of a change that removes a rating
-_SPARE_SHARE = 0.25
-_FEWEST_SPARE = 1 << 16
+_MOST_WAITING = 1024  # sets of changes
+_WAITING_SHARE = 1 / 32  # of the stored entries, so that a change moves at most 32 of them
 
 
 def padded(values: Tensor, size: int, fill: float = 0) -> Tensor:
@@ -25,61 +29,127 @@ def resized(matrix: Sparse, height: int, width: int) -> Sparse:
     return replace(matrix, starts=starts, ends=ends, width=width)
 
 
-class Rows:
-    """Stored entries are never overwritten, so a copy of the row bounds is a full snapshot."""
+def spare_for(entries: int) -> int:
+    """The room behind the last row. On a CPU it takes no memory until it is used."""
+    return entries // 4 + 64
 
-    def __init__(self, packed: Sparse) -> None:
-        self.sparse = packed
-        self.stored = self.live = len(packed.values)
-        self.is_packed = True  # the rows lie in order, with no gaps
+
+class Rows:
+    """A row changes where it lies if it has room, and otherwise moves behind the others.
+
+    Packed rows have no room, so a copy of their bounds is a snapshot that no write disturbs.
+    """
+
+    _sparse: Sparse
+    _limits: Tensor | None  # where each row's room ends; None while the rows are packed
+
+    def __init__(self, backend: Backend, packed: Sparse, entries: int) -> None:
+        """That many of the matrix's entries are in use, and the rest are spare."""
+        self._backend = backend
+        self._waiting: list[Records] = []
+        self._waiting_count = 0
+        self._entries = entries
+        self._adopt(packed, entries, None)
+
+    @classmethod
+    def copy_of(cls, backend: Backend, packed: Sparse) -> "Rows":
+        entries = len(packed.values)
+        roomy = _blank(packed.starts.clone(), packed.ends.clone(), packed.width, entries)
+        roomy.columns[:entries], roomy.values[:entries] = packed.columns, packed.values
+        return cls(backend, roomy, entries)
+
+    def __len__(self) -> int:
+        self.current()
+        return self._entries
+
+    @property
+    def size_bytes(self) -> int:
+        """As if the spare room were used."""
+        return sum(part.nbytes for part in self._buffers) + 24 * self._sparse.height
+
+    def current(self) -> Sparse:
+        if self._waiting:
+            self._merge(joined(self._waiting))
+            self._waiting, self._waiting_count = [], 0
+        return self._sparse
 
     def frozen(self) -> Sparse:
-        matrix = self.sparse
-        entries = (matrix.columns[: self.stored], matrix.values[: self.stored])
-        return Sparse(matrix.starts.clone(), matrix.ends.clone(), *entries, matrix.width)
+        """Without gaps. Later writes leave it unchanged."""
+        matrix = self.current()
+        if self._limits is not None:
+            self._move_all(matrix.counts())
+            matrix, self._limits = self._sparse, None
+        return replace(matrix, starts=matrix.starts.clone(), ends=matrix.ends.clone())
 
-    def changed(
-        self, backend: Backend, rows: Tensor, columns: Tensor, values: Tensor
-    ) -> tuple[Tensor, Sparse]:
-        """The rows that the changes touch and their new contents, with room made to `put` them.
+    def prepare(self, height: int, width: int) -> None:
+        """All that may run out of device memory before a `set`."""
+        if (height, width) != (self._sparse.height, self._sparse.width):
+            limits = None if self._limits is None else padded(self._limits, height)
+            self._sparse, self._limits = resized(self._sparse, height, width), limits
+        if self._waiting_count > max(self._entries * _WAITING_SHARE, _MOST_WAITING):
+            self.current()
+        elif len(self._waiting) > _MOST_WAITING:
+            self._waiting = [joined(self._waiting)]
 
-        The changes are distinct, and ascend by column within each row.
-        """
-        if len(rows) > 1:  # in order, so that they need only be merged with the stored entries
-            rows, order = rows.sort(stable=True)
-            columns, values = columns[order], values[order]
-        touched, local_rows = rows.unique_consecutive(return_inverse=True)
-        old_rows, places = self.sparse.take(touched).locate()
-        merged = backend.from_entries(
-            torch.cat([old_rows.int(), local_rows.int()]),
-            torch.cat([self.sparse.columns[places], columns.int()]),
-            torch.cat([self.sparse.values[places], values]),
-            len(touched),
-            self.sparse.width,
-        )
-        if values.isnan().any():
-            merged = _without_blanks(merged)
-        self._reserve(len(merged.values))
-        return touched, merged
+    def set(self, cells: Pairs, values: Values) -> None:
+        """Each cell has its row in the high half. A BLANK value removes the cell."""
+        if len(cells):
+            self._waiting.append(Records(cells, values))
+            self._waiting_count += len(cells)
 
-    def put(self, rows: Tensor, contents: Sparse) -> None:
-        matrix, start, end = self.sparse, self.stored, self.stored + len(contents.values)
-        self.live += end - start - int(matrix.take(rows).counts().sum())
-        matrix.columns[start:end] = contents.columns
-        matrix.values[start:end] = contents.values
-        matrix.starts[rows] = contents.starts + start
-        matrix.ends[rows] = contents.ends + start
-        self.stored, self.is_packed = end, False
+    def _merge(self, cells: Records) -> None:
+        touched, changes = _by_row(cells, self._sparse)
+        old = self._sparse.take(touched)
+        counts = old.counts()
+        needed = counts + changes.counts()
+        taken = needed + (needed >> 3)  # by each row that moves
+        limits = torch.zeros_like(self._sparse.starts) if self._limits is None else self._limits
+        moves = old.starts + needed > limits[touched]
+        starts, stored = old.starts, len(old.values)
+        if added := int((taken * moves).sum()):
+            if stored + added > len(self._buffers[0]):
+                sizes = self._sparse.counts().index_copy_(0, touched, needed)
+                self._move_all(sizes + (sizes >> 4))
+                return self._merge(cells)
+            ends = (taken * moves).cumsum(0) + stored
+            starts = (ends - taken).where(moves, starts)
+            new_limits = ends.where(moves, limits[touched])
+        columns, values = self._buffers
+        whole = replace(self._sparse, columns=columns, values=values)
+        ends = self._backend.merge(replace(old, columns=columns, values=values), changes, starts)
+        whole.ends[touched] = ends
+        if added:
+            whole.starts[touched], limits[touched] = starts, new_limits
+            self._adopt(whole, stored + added, limits)
+        self._entries += int((ends - starts - counts).sum())
+        return None
 
-    def _reserve(self, count: int) -> None:
-        if self.stored + count > len(self.sparse.values):
-            size = self.stored + count + max(int(self.live * _SPARE_SHARE), _FEWEST_SPARE)
-            columns, values = padded(self.sparse.columns, size), padded(self.sparse.values, size)
-            self.sparse = replace(self.sparse, columns=columns, values=values)
+    def _move_all(self, sizes: Tensor) -> None:
+        """Lay the rows out anew, each with room for that many entries."""
+        limits, stored = sizes.cumsum(0), int(sizes.sum())
+        starts = limits - sizes
+        moved = _blank(starts, starts + self._sparse.counts(), self._sparse.width, stored)
+        self._backend.lay_out(self._sparse, moved, 0, None)
+        self._adopt(moved, stored, limits)
+
+    def _adopt(self, whole: Sparse, stored: int, limits: Tensor | None) -> None:
+        self._buffers, self._limits = (whole.columns, whole.values), limits
+        self._sparse = replace(whole, columns=whole.columns[:stored], values=whole.values[:stored])
 
 
-def _without_blanks(packed: Sparse) -> Sparse:
-    kept = ~packed.values.isnan()
-    kept_before = torch.nn.functional.pad(kept.cumsum(0), (1, 0))
-    starts, ends = kept_before[packed.starts], kept_before[packed.ends]
-    return Sparse(starts, ends, packed.columns[kept], packed.values[kept], packed.width)
+def _blank(starts: Tensor, ends: Tensor, width: int, entries: int) -> Sparse:
+    size = entries + spare_for(entries)
+    columns, values = (zeros(size, kind, starts.device) for kind in (torch.int32, torch.float32))
+    return Sparse(starts, ends, columns, values, width)
+
+
+def _by_row(cells: Records, matrix: Sparse) -> tuple[Tensor, Sparse]:
+    """The rows that the cells are in, and each one's changes. Of repeats, the last one stays."""
+    cells = cells.by_pair()
+    if not (first := firsts(cells.pairs)).all():
+        cells = cells.take(np.append(first[1:], True))
+    rows, columns = halves(cells.pairs)
+    starts = firsts(rows).nonzero()[0]
+    arrays = rows[starts].astype(np.int64), np.append(starts, len(rows)), columns, cells.values
+    touched, bounds, *entries = (to_device(array, matrix.device) for array in arrays)
+    return touched, Sparse(bounds[:-1], bounds[1:], entries[0], entries[1], matrix.width)

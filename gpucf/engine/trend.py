@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.blocks import in_parallel
-from gpucf.data.records import Records
+from gpucf.data.records import Records, firsts, halves, joined, pairs_of
 from gpucf.data.times import HOUR, NO_TIME, SECOND, Times, now
 from gpucf.engine.uses import Reader
 from gpucf.validation import as_seconds
@@ -25,11 +25,27 @@ _PRIOR_USES = 1.0  # added above and below, so that one use of a rare item is no
 
 
 class Edit(NamedTuple):
-    """What some writes did. The times are those of all their rows, write after write."""
+    """What some writes did. The times are those of all their rows: write after write, in order."""
 
-    times: Sequence[Times]
+    times: Times
     before: Records
     after: Records
+
+    @classmethod
+    def joined(cls, edits: Sequence["Edit"]) -> "Edit":
+        if len(edits) == 1:
+            return edits[0]
+        times, before, after = zip(*edits, strict=True)
+        return cls(np.concatenate(times), _kept_apart(before), _kept_apart(after))
+
+
+def _kept_apart(parts: Sequence[Records]) -> Records:
+    """A pair may be in several parts. The trend ignores users, so each time it gets a new one."""
+    whole = joined(parts)
+    owners = np.arange(len(parts)).repeat([part.size for part in parts])
+    return whole._replace(
+        pairs=pairs_of(firsts(whole.pairs, owners).cumsum(), halves(whole.pairs)[1])
+    )
 
 
 class _ByUses:
@@ -54,7 +70,7 @@ class _ByUses:
 
     def advance(self, times: Times) -> None:
         latest = self._written[-1] if self._written else NO_TIME
-        self._written.frombytes(np.maximum(np.sort(times), latest).tobytes())
+        self._written.frombytes(np.maximum.accumulate(np.maximum(times, latest)).tobytes())
 
     def weights(self, times: Times) -> Floats:
         order = times.argsort()  # searching in order is several times quicker
@@ -114,8 +130,7 @@ class Trend:
 
     def follow(self, edits: Iterable[Edit]) -> None:
         for edit in edits:
-            for times in edit.times:
-                self._clock.advance(times)
+            self._clock.advance(edit.times)
             for records, sign in ((edit.before, -1), (edit.after, 1)):
                 if records.size:
                     uses = self._reader.uses(records).liked()

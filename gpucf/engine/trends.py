@@ -22,14 +22,15 @@ class Trends:
     def __init__(self, fit: Fit) -> None:
         self._fit = fit
         self._trend: Trend | None = None
+        self._joined: list[Edit] = []
         self._waiting: list[Edit] = []
         self._derived: dict[Hashable, Any] = {}
 
     def note(self, edit: Edit) -> None:
         self._waiting.append(edit)
         self._derived.clear()
-        if len(self._waiting) > _MOST_WAITING_EDITS:
-            self._current()
+        if len(self._waiting) > _MOST_WAITING_EDITS:  # small ones are mostly overhead
+            self._join_waiting()
 
     def demand(self) -> Tensor:
         """Per item, its share of recent use."""
@@ -59,9 +60,15 @@ class Trends:
                 ("trend", half_life, fit.neutral), lambda: Trend(fit.reader, fit.records, half_life)
             )
             give_back_memory(fit.rating_count)
-        waiting, self._waiting = self._waiting, []
-        self._trend.follow(waiting)
+        self._join_waiting()
+        edits, self._joined = self._joined, []
+        self._trend.follow(edits)
         return self._trend
+
+    def _join_waiting(self) -> None:
+        if self._waiting:
+            self._joined.append(Edit.joined(self._waiting))
+            self._waiting = []
 
     def _once(self, key: Hashable, derive: Callable[[], T]) -> T:
         if (key := (key, self._size())) not in self._derived:

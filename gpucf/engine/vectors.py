@@ -5,12 +5,15 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
-import torch
+import numpy as np
+from numpy.typing import NDArray
 from torch import Tensor
 
+from gpucf.data.interactions import Codes
 from gpucf.engine.fit import Biases, Fit
-from gpucf.engine.matrix import OTHER, Matrix, Touched
+from gpucf.engine.matrix import OTHER, Cells, Matrix
 from gpucf.kernels.operands import Product, Sparse
+from gpucf.kernels.transfer import to_device
 from gpucf.queries import Side
 from gpucf.settings import Centre, SimilaritySettings, Weighting
 
@@ -25,16 +28,16 @@ class _PerRow:
 
     def __init__(self, values: Tensor) -> None:
         self._values = values
-        self._stale: Tensor | None = None
+        self._stale: NDArray[np.bool_] | None = None
 
-    def outdate(self, rows: Tensor) -> None:
+    def outdate(self, rows: Codes) -> None:
         if self._stale is None:
-            self._stale = torch.zeros_like(self._values, dtype=torch.bool)
+            self._stale = np.zeros(len(self._values), bool)
         self._stale[rows] = True
 
     def read(self, measure: Measure) -> Tensor:
         if self._stale is not None:
-            rows = self._stale.nonzero().flatten()
+            rows = to_device(self._stale.nonzero()[0], self._values.device)
             self._values[rows] = measure(rows)
             self._stale = None
         return self._values
@@ -49,8 +52,8 @@ class Vectors:
         self._per_row: dict[Side, dict[Hashable, _PerRow]] = {"user": {}, "item": {}}
         self._weights: dict[tuple[Side, Weighting], Tensor | None] = {}
 
-    def outdate(self, touched: Touched) -> None:
-        for side, rows in touched.items():
+    def outdate(self, changed: Cells) -> None:
+        for side, rows in zip(OTHER, changed[:2], strict=True):
             for numbers in self._per_row[side].values():
                 numbers.outdate(rows)
 

@@ -9,7 +9,7 @@ from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, To
 
 
 class Backend(Protocol):
-    """Takes and returns tensors on `device`, changes no argument but `into`, and tiles its work.
+    """Takes and returns tensors on `device`, changes none unless it says so, and tiles its work.
 
     Any dimension may be 0. Scores are within 1e-5 of float64 (relative, where they exceed 1).
     """
@@ -46,8 +46,18 @@ class Backend(Protocol):
     ) -> Sparse:
         """Pack int32, int32 and float32 entries without gaps. Of repeats, the last one stays."""
 
-    def transposed(self, matrix: Sparse) -> Sparse:
-        """The stored values, transposed and without gaps. How they read is not carried over."""
+    def transposed(self, matrix: Sparse, spare: int = 0) -> Sparse:
+        """The stored values, transposed, without gaps and followed by `spare` zeros.
+
+        How they read is not carried over.
+        """
+
+    def merge(self, matrix: Sparse, changes: Sparse, starts: Tensor) -> Tensor:
+        """Rewrite each row's stored entries with its changes, of which a NaN removes an entry.
+
+        The rows go to `starts` in the matrix's own entries: where they were, or where no row is.
+        Returns their ends. If memory runs out, nothing has been written.
+        """
 
     def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
         """Write each row, as it reads, into the entries of `into` from the start of its row there.

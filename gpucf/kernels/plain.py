@@ -91,11 +91,28 @@ class TorchBackend:
         order = order[last]
         return _packed(rows[order], columns[order], values[order], height, width)
 
-    def transposed(self, matrix: Sparse) -> Sparse:
+    def transposed(self, matrix: Sparse, spare: int = 0) -> Sparse:
         rows, places = matrix.locate()
         columns, order = matrix.columns[places].sort(stable=True)
-        values = matrix.values[places[order]]
-        return _packed(columns, rows.int()[order], values, matrix.width, matrix.height)
+        entries = (rows.int()[order], matrix.values[places[order]])
+        rows, values = (torch.nn.functional.pad(part, (0, spare)) for part in entries)
+        return _packed(columns, rows, values, matrix.width, matrix.height)
+
+    def merge(self, matrix: Sparse, changes: Sparse, starts: Tensor) -> Tensor:
+        (old_rows, old), (new_rows, new) = matrix.locate(), changes.locate()
+        merged = self.from_entries(
+            torch.cat([old_rows, new_rows]).int(),
+            torch.cat([matrix.columns[old], changes.columns[new]]),
+            torch.cat([matrix.values[old], changes.values[new]]),
+            matrix.height,
+            matrix.width,
+        )
+        kept = ~merged.values.isnan()
+        kept_before = torch.nn.functional.pad(kept.cumsum(0), (1, 0))
+        ends = starts + kept_before[merged.ends] - kept_before[merged.starts]
+        places = replace(merged, starts=starts, ends=ends).locate()[1]
+        matrix.columns[places], matrix.values[places] = merged.columns[kept], merged.values[kept]
+        return ends
 
     def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
         def write(span: slice, budget: int) -> None:

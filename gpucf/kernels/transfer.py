@@ -37,5 +37,12 @@ def to_host(tensor: Tensor) -> NDArray[Any]:
     return array
 
 
+def zeros(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:
+    """On a CPU, numpy's take no memory until they are written to. torch's would."""
+    if device.type == "cuda":
+        return torch.zeros(size, dtype=dtype, device=device)
+    return torch.from_numpy(np.zeros(size * dtype.itemsize, np.uint8)).view(dtype)
+
+
 def _pieces(tensor: Tensor) -> tuple[Tensor, ...]:
     return torch.split(tensor.view(-1), STAGE_BYTES // tensor.itemsize)

@@ -5,7 +5,7 @@ import pytest
 import torch
 from pytest import approx
 
-from gpucf import Client, Recommender
+from gpucf import Client, InvalidInput, Recommender
 from gpucf.engine import ridge
 from gpucf.engine.choosing.choice import prepare_refit
 from gpucf.engine.methods import ease
@@ -67,10 +67,10 @@ def test_tiles_change_nothing():
         assert_matches(personal(tight.recommend(user, 6)), expected, 6)
 
 
-@pytest.mark.parametrize("memory_bytes", [None, 8000])
-def test_the_table_does_not_depend_on_how_ids_are_numbered(memory_bytes):
+@pytest.mark.parametrize("solved", [1000, 41])
+def test_the_table_does_not_depend_on_how_ids_are_numbered(solved):
     rows = [(*row, 1.0) for row in clusters(60)] + [("u1", f"twin{n}", 1.0) for n in range(9)]
-    options = {"memory_bytes": memory_bytes, "recommend": {**EASE, "k": 4, "weighting": "idf"}}
+    options = {"recommend": {**EASE, "ease_items": solved, "k": 4, "weighting": "idf"}}
     grown = Recommender(**options)
     for part in np.array_split(np.array(random.Random(0).sample(rows, len(rows)), object), 9):
         grown.rate_many(part.tolist())
@@ -85,11 +85,11 @@ def test_the_table_does_not_depend_on_how_ids_are_numbered(memory_bytes):
     assert first == approx(second, rel=1e-6)
 
 
-def test_items_beyond_the_budget_are_linked_by_neighbours(monkeypatch):
+def test_items_beyond_the_solve_are_linked_by_neighbours(monkeypatch):
     sizes, invert = [], ridge.invert
     monkeypatch.setattr(ridge, "invert", lambda matrix: sizes.append(len(matrix)) or invert(matrix))
     rows, settings = clusters(), {"method": "ease", "regularisation": 50}
-    tight = Recommender(rows, memory_bytes=8000, recommend=settings)
+    tight = Recommender(rows, recommend=settings | {"ease_items": 41})
     whole = Recommender(rows, recommend=settings)
     for basket in (["1-0"], ["1-29"]):  # the most and the least popular
         found, exact = (model.recommend_for(basket, 200) for model in (tight, whole))
@@ -97,6 +97,15 @@ def test_items_beyond_the_budget_are_linked_by_neighbours(monkeypatch):
         assert 0.3 < sum(found.scores) / sum(exact.scores) < 2
     assert len(personal(tight.recommend_for(["1-0"], 200))) == 29
     assert sizes == [41, 120]
+
+
+def test_too_little_memory_is_an_error_and_never_another_answer(monkeypatch):
+    roomy = Recommender(ROWS, recommend=EASE).recommend("u1")
+    tight = Recommender(ROWS, memory_bytes=500, recommend=EASE).recommend("u1")
+    assert (tight.ids, tight.scores) == (roomy.ids, approx(roomy.scores, abs=1e-5))
+    monkeypatch.setattr(ridge, "ALWAYS_SOLVABLE", 10)
+    with pytest.raises(InvalidInput, match=r"EASE for 24 items needs .* recommend.ease_items"):
+        Recommender(ROWS, memory_bytes=500, recommend=EASE).recommend("u1")
 
 
 def test_items_with_one_rater_stay_out_of_a_large_solve_but_are_recommended(monkeypatch):
@@ -111,8 +120,8 @@ def test_items_with_one_rater_stay_out_of_a_large_solve_but_are_recommended(monk
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="measures the CPU's allocations")
 def test_the_solve_allocates_no_second_matrix():
-    budget = 2_000_000
-    model = Recommender(clusters(2000, 200), memory_bytes=budget, recommend={**EASE, "k": 10})
+    budget, settings = 2_000_000, {**EASE, "k": 10, "ease_items": 650}
+    model = Recommender(clusters(2000, 200), memory_bytes=budget, recommend=settings)
     with torch.profiler.profile(profile_memory=True) as profile:
         model.recommend("u1")
     large = [e.self_cpu_memory_usage for e in profile.events() if e.self_cpu_memory_usage > 500_000]

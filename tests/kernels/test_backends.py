@@ -204,14 +204,10 @@ def assert_packs(found, table):
 
 
 @pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
-@pytest.mark.parametrize("two_ordered_runs", [False, True])
-def test_from_entries_keeps_the_last_of_repeats(choice, seed, shape, two_ordered_runs):
+def test_from_entries_keeps_the_last_of_repeats(choice, seed, shape):
     backend, rng = varied(choice, seed)
     count = shape[0] * shape[1]
     rows, columns = (rng.integers(max(size, 1), size=count, dtype=np.int32) for size in shape)
-    if two_ordered_runs:
-        runs = [np.argwhere(rng.random(shape) < share) for share in (0.6, 0.3)]
-        rows, columns = np.concatenate(runs).T.astype(np.int32, order="C")
     values = rng.integers(-2, 3, len(rows)).astype(np.float32)
     table = np.full(shape, _)
     for row, column, value in zip(rows, columns, values, strict=True):
@@ -247,3 +243,24 @@ def test_lay_out_writes_rows_as_they_read(choice, seed, shape):
     expected = sparse((table - 1.5) * array(scales)[:, None])
     assert_array_equal(array(into.columns), array(expected.columns) + 7)
     assert_array_equal(array(into.values), array(expected.values))
+
+
+@pytest.mark.parametrize(("seed", "shape"), list(enumerate(SHAPES)))
+@pytest.mark.parametrize("in_place", [False, True])
+def test_merge_sets_adds_and_removes_entries(choice, seed, shape, in_place):
+    backend, rng = varied(choice, seed)
+    table, changed = cases.stars(rng, *shape, 0.5), cases.stars(rng, *shape, 0.5) + 10
+    is_removed = ~np.isnan(changed) & (rng.random(shape) < 0.4)
+    expected = np.where(is_removed, _, np.where(np.isnan(changed), table, changed))
+    changes = moved(sparse(np.where(is_removed, -1, changed)), backend.device)
+    changes.values[changes.values == -1] = float("nan")
+
+    # Each row has room for twice its width, and a row that moves takes the second half.
+    roomy = moved(sparse(np.ones((shape[0], 2 * shape[1]))), backend.device)
+    packed = moved(sparse(table), backend.device)
+    backend.lay_out(packed, roomy, 0, None)
+    matrix = replace(roomy, ends=roomy.starts + packed.counts(), width=shape[1])
+    starts = matrix.starts + (0 if in_place else shape[1])
+    merged = replace(matrix, starts=starts, ends=backend.merge(matrix, changes, starts))
+    assert_packs(backend.transposed(merged), expected.T)
+    assert_array_equal(array(merged.entries()[1]), np.nonzero(~np.isnan(expected))[1])

@@ -39,8 +39,7 @@ class Replica:
     @property
     def size_bytes(self) -> int:
         ids = sum(side.capacity for side in self.model.matrix.ids.values())
-        matrix_bytes = self.model.matrix.stored_numbers() * _BYTES_PER_RATING
-        return self.model.size_bytes + matrix_bytes + ids * _BYTES_PER_ID
+        return self.model.size_bytes + ids * _BYTES_PER_ID
 
     @contextmanager
     def changing(self) -> Iterator[Model]:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from gpucf.data.interactions import Interactions
+from gpucf.data.numbering import scrambled
 from gpucf.data.records import joined
 from gpucf.engine.choosing.holdout import Holdout, Values
 from gpucf.engine.choosing.search import Search
@@ -37,6 +38,7 @@ def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
 
     The model must apply it next. It is refitted already, so that two fits are never held.
     """
+    is_awaited = model.awaits_tables()  # then choosing is left to the next, so that this is quick
     if model.has_changed:
         model.refit()
     view, choice = model.as_of(now), model.choice
@@ -45,9 +47,9 @@ def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
     )
     if not model.method.automatic_ladders(view.fit):
         choice = None
-    elif not is_current and (choose_anew or _has_outgrown_choice(model)):
+    elif not is_current and (choose_anew or (_has_outgrown_choice(model) and not is_awaited)):
         choice = choose(view)
-    view = model if is_current else view.under(model.settings, choice)
+    view = model if is_current and not model.table_lag else view.under(model.settings, choice)
     items = view.matrix.ids["item"]
     tables = {
         name: labelled_table(items, view.table(name)) for name in view.method.tables(view.fit)
@@ -56,7 +58,9 @@ def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
 
 
 def wants_refit(model: Model) -> bool:
-    """Whether a large load, or a change of settings, has left a choice or a table to be made."""
+    """Whether writes, or a change of settings, have left a choice or a table to be made."""
+    if model.table_lag or model.awaits_tables():
+        return True
     if not all(map(model.has_table, model.method.tables(model.fit))):
         return True
     return _has_outgrown_choice(model) and bool(model.method.automatic_ladders(model.fit))
@@ -115,6 +119,6 @@ def _holdouts(model: Model) -> list[Holdout]:
 def _sample(model: Model) -> Interactions:
     ledger, records = model.ledger, model.fit.records
     if (share := _MOST_PAIRS / model.fit.rating_count) < 1:
-        drawn = ledger.users.checksums() * np.uint32(0x9E3779B1) < share * 2**32
+        drawn = scrambled(ledger.users.checksums()) < share * 2**32
         records = joined([some.take(drawn[some.pairs >> 32]) for some in records.in_pieces()])
     return replace(ledger.holding(records).interactions(), meaning=model.meaning)

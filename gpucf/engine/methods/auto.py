@@ -12,6 +12,7 @@ from gpucf.engine.fit import HALF_LIFE, Fit
 from gpucf.engine.methods import ease, nearby, user
 from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, own_weights
 from gpucf.engine.model import Model
+from gpucf.engine.ridge import ALWAYS_SOLVABLE
 from gpucf.engine.scores import Scores, Term
 from gpucf.kernels.operands import Sparse
 from gpucf.settings import RecommendSettings
@@ -47,7 +48,6 @@ _BY_TIME = ("half_life", "recency", "trend")
 _TABLE_K = 300
 _TABLE_KEYS = ("method", "neutral", "regularisation", "centre", "shrink", "norm_power")
 _USER_RECENCY = 0.5  # of `recency`: a taste lasts longer than what leads from one item to the next
-_MOST_SOLVED = 4096
 _FEWEST_PAIRS_FOR_EASE, _MOST_PAIRS_FOR_EASE = 2000, 1_000_000
 _MOST_PAIRS_TO_LEARN_WHEN_ASKED = 2_000_000
 
@@ -66,7 +66,7 @@ class Auto(Method):
     def learn(self, fit: Fit, table: str) -> Sparse:
         if table == "nearby":
             return nearby.nearby_table(fit, _TABLE_K)
-        return ease.ease_table(fit, _TABLE_K, "none", _MOST_SOLVED)
+        return ease.ease_table(fit, _TABLE_K, "none", ALWAYS_SOLVABLE)
 
     def learns_when_asked(self, fit: Fit, table: str) -> bool:
         is_cheap = table == "nearby" and fit.rating_count <= _MOST_PAIRS_TO_LEARN_WHEN_ASKED
@@ -101,7 +101,7 @@ class Auto(Method):
     def learning_cost(self, fit: Fit) -> float:
         costs = {
             "nearby": nearby.METHOD.learning_cost(fit),
-            "ease": ease.solving_cost(fit, _MOST_SOLVED),
+            "ease": ease.solving_cost(fit, ALWAYS_SOLVABLE),
         }
         return sum(costs[table] for table in self.tables(fit))
 

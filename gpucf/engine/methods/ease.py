@@ -40,7 +40,7 @@ class Ease(Method):
 
     def learn(self, fit: Fit, table: str) -> Sparse:
         settings = fit.settings.recommend
-        return ease_table(fit, settings.k, settings.weighting, ridge.capacity(fit.backend))
+        return ease_table(fit, settings.k, settings.weighting, settings.ease_items)
 
     def score(self, audience: Audience) -> Scores:
         return Scores([Term("item", own_weights(audience), audience.model.table("ease"))])
@@ -49,7 +49,7 @@ class Ease(Method):
         return len(model.matrix) * model.settings.recommend.k
 
     def learning_cost(self, fit: Fit) -> float:
-        return solving_cost(fit, ridge.capacity(fit.backend))
+        return solving_cost(fit, fit.settings.recommend.ease_items)
 
     def ladders(self, fit: Fit) -> Ladders:
         return {"regularisation": REGULARISATIONS, "weighting": ("none", "idf"), "k": K_LADDER}
@@ -82,7 +82,7 @@ def solved_count(matrix: Matrix, most: int) -> int:
     """How many of the most-rated items EASE solves for."""
     counts = matrix.rows("item").counts()
     wanted = max(int((counts > 1).sum()), _ALWAYS_SOLVED)
-    return min(wanted, max(most, 1), int(counts.count_nonzero()))
+    return min(wanted, most, int(counts.count_nonzero()))
 
 
 def _ease_weights(

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.blocks import in_parallel
+from gpucf.data.numbering import scrambled
 from gpucf.data.records import Records
 from gpucf.engine.audience import LATEST_ITEMS, Audience
 from gpucf.engine.fit import Fit
@@ -117,7 +118,7 @@ def _timeline(fit: Fit) -> _Timeline:
     def ordered(records: Records) -> tuple[NDArray[np.generic], ...]:
         uses = reader.uses(records).liked()
         # Windows see part of a large basket. That part follows from the ids, and favours none.
-        uses = uses.in_time_order((users[uses.users] ^ items[uses.items]) * np.uint32(0x9E3779B1))
+        uses = uses.in_time_order(scrambled(users[uses.users] ^ items[uses.items]))
         start, end, moment_start, moment_end = uses.bounds()
         places = np.arange(len(start))
         room = (

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.kernels.cpu import packing, voting
+from gpucf.kernels.cpu import merging, packing, voting
 from gpucf.kernels.cpu.by_rows import rules_of
 from gpucf.kernels.cpu.planning import Path, top_k
 from gpucf.kernels.cpu.views import Matrix, array_of, factors_of, matrix_of
@@ -48,8 +48,12 @@ class NumbaBackend:
         entries = array_of(rows), array_of(columns), array_of(values)
         return _sparse_of(packing.from_entries(*entries, height, width))
 
-    def transposed(self, matrix: Sparse) -> Sparse:
-        return _sparse_of(packing.transposed(matrix_of(matrix)))
+    def transposed(self, matrix: Sparse, spare: int = 0) -> Sparse:
+        return _sparse_of(packing.transposed(matrix_of(matrix), spare))
+
+    def merge(self, matrix: Sparse, changes: Sparse, starts: Tensor) -> Tensor:
+        ends = merging.merge(matrix_of(matrix), matrix_of(changes), array_of(starts))
+        return torch.from_numpy(ends)
 
     def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
         arrays = array_of(into.starts), into.columns.numpy(), into.values.numpy()
@@ -57,13 +61,12 @@ class NumbaBackend:
 
     def warm_up(self) -> None:
         positions = torch.tensor([1, 0], dtype=torch.int32)
-        shuffled = positions.repeat(2)
-        self.from_entries(shuffled, shuffled, torch.ones(4), 2, 2)
         matrix = self.from_entries(positions, positions, torch.ones(2), 2, 2)
         product = Product(matrix, self.transposed(matrix), symmetric=True)
         rows = torch.arange(2)
         self.row_sums(matrix, None)
         self.lay_out(matrix, matrix, 0, None)
+        self.merge(matrix, matrix, matrix.starts)
         self.neighbour_sums(product, rows, matrix, 1, False)
         selection = Selection(1, positions)
         for path in Path:

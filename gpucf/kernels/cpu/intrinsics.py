@@ -44,6 +44,18 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def move(_: Any, array: Any, source: Any, target: Any, count: Any) -> Any:
+    """Copy `count` elements within an array. The two stretches may overlap."""
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
+        whole, *places, length = arguments
+        start, goal = (element_address(context, builder, array, whole, at) for at in places)
+        cgutils.raw_memmove(builder, goal, start, length, array.dtype.bitwidth // 8)  # type: ignore[no-untyped-call]
+
+    return types.void(array, types.int64, types.int64, types.int64), emit
+
+
+@intrinsic
 def lowest_bit(_: Any, mask: Any) -> Any:
     """The position of the lowest bit that is set."""
 

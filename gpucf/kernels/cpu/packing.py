@@ -16,7 +16,6 @@ from gpucf.kernels.cpu.views import (
 )
 
 _LOOK_AHEAD = 16  # entries between asking for a cache line and writing to it
-_PAST_ALL = np.iinfo(np.int64).max
 _SMALLEST_PART = 250_000  # entries that repay starting a thread
 
 
@@ -38,15 +37,9 @@ def row_sums(matrix: Matrix, column_weights: Array) -> tuple[Array, Array]:
 
 
 def from_entries(rows: Array, columns: Array, values: Array, height: int, width: int) -> Matrix:
-    split = _ascending_until(rows, columns, 0)
-    if split == len(rows):
+    if _ascend(rows, columns):
         bounds = np.searchsorted(rows, np.arange(height + 1, dtype=np.int32))
         return packed(bounds, columns.copy(), values.copy(), width)
-    if _ascending_until(rows, columns, split) == len(rows):  # as when a write joins stored rows
-        counts, merged = np.zeros(height, np.int64), (np.empty_like(columns), np.empty_like(values))
-        _merge(rows, columns, values, split, counts, *merged)
-        bounds = bounds_of(counts)
-        return packed(bounds, merged[0][: bounds[-1]], merged[1][: bounds[-1]], width)
     # Two stable counting sorts, by column and then by row, leave repeats side by side in order.
     cuts = np.linspace(0, len(rows), _parts(len(rows), width) + 1).astype(np.int64)
     parts = [
@@ -59,14 +52,14 @@ def from_entries(rows: Array, columns: Array, values: Array, height: int, width:
     return packed(bounds, by_row.columns[: bounds[-1]], by_row.values[: bounds[-1]], width)
 
 
-def transposed(matrix: Matrix) -> Matrix:
+def transposed(matrix: Matrix, spare: int = 0) -> Matrix:
     counts = matrix.ends - matrix.starts
     total = int(counts.sum())
     spans = (
         spans_of_size(counts, total / _parts(total, matrix.width)) if total else [(0, len(counts))]
     )
     parts = [matrix._replace(starts=matrix.starts[a:b], ends=matrix.ends[a:b]) for a, b in spans]
-    return _sort_by_column(parts, NO_INDICES, len(counts))
+    return _sort_by_column(parts, NO_INDICES, len(counts), spare)
 
 
 def lay_out(
@@ -86,16 +79,15 @@ def _parts(entries: int, width: int) -> int:
     return max(1, min(torch.get_num_threads(), entries // max(_SMALLEST_PART, width)))
 
 
-def _sort_by_column(parts: list[Matrix], labels: Array, height: int) -> Matrix:
+def _sort_by_column(parts: list[Matrix], labels: Array, height: int, spare: int = 0) -> Matrix:
     """Transpose the stacked parts. `labels`, unless empty, overrides the row of each entry."""
     cursors = np.zeros((len(parts), parts[0].width), np.int64)
     for_each(range(len(parts)), lambda i: count_columns(parts[i], cursors[i]))
     bounds = bounds_of(cursors.sum(0))
     cursors = bounds[:-1] + cursors.cumsum(0) - cursors
     first_rows = bounds_of(np.array([len(part.starts) for part in parts]))
-    result = packed(
-        bounds, np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32), height
-    )
+    size = bounds[-1] + spare
+    result = packed(bounds, np.zeros(size, np.int32), np.zeros(size, np.float32), height)
     for_each(
         range(len(parts)),
         lambda i: place_entries(
@@ -133,40 +125,14 @@ def place_entries(
 
 
 @kernel
-def _ascending_until(rows: Array, columns: Array, start: int) -> int:
+def _ascend(rows: Array, columns: Array) -> bool:
     previous = -1
-    for at in range(start, len(rows)):
+    for at in range(len(rows)):
         position = (np.int64(rows[at]) << 32) | columns[at]
         if position <= previous:
-            return at
+            return False
         previous = position
-    return len(rows)
-
-
-@kernel
-def _merge(
-    rows: Array,
-    columns: Array,
-    values: Array,
-    split: int,
-    counts: Array,
-    merged_columns: Array,
-    merged_values: Array,
-) -> None:
-    """The entries ascend up to `split`, and again from there. Of two alike, the second stays."""
-    first, second, written = 0, split, 0
-    while first < split or second < len(rows):
-        left = right = _PAST_ALL
-        if first < split:
-            left = (np.int64(rows[first]) << 32) | columns[first]
-        if second < len(rows):
-            right = (np.int64(rows[second]) << 32) | columns[second]
-        at = first if left < right else second
-        first += left <= right
-        second += right <= left
-        counts[rows[at]] += 1
-        merged_columns[written], merged_values[written] = columns[at], values[at]
-        written += 1
+    return True
 
 
 @kernel

@@ -1,0 +1,103 @@
+"""The ledger's runs: records that ascend by pair. They are never changed, only struck out."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gpucf.data.interactions import Codes
+from gpucf.data.meaning import Values
+from gpucf.data.records import BLANKS, Pairs, Places, Records, firsts, pairs_of
+
+
+class Run:
+    def __init__(self, records: Records) -> None:
+        self.records = records
+        self.struck = np.zeros(records.size, bool)
+
+    def __len__(self) -> int:
+        return len(self.struck)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(column.nbytes for column in (*self.records, self.struck) if column is not None)
+
+    def find(self, lowest: Pairs, highest: Pairs) -> Places:
+        """The records from each lowest pair up to and including its highest. Both ascend."""
+        places = _within(self.records.pairs, lowest, highest)
+        return places[~self.struck[places]]
+
+    def take(self, places: Places) -> Records:
+        return self.records.take(places)
+
+    def standing(self) -> Records:
+        return self.records.take(~self.struck) if self.struck.any() else self.records
+
+    def merged(self, smaller: "Run") -> "Run":
+        """A column at a time, so that a large run is never held three times."""
+        extra, kept = smaller.standing(), ~self.struck
+        own = self.records
+        slots = own.pairs[kept].searchsorted(extra.pairs) + np.arange(extra.size)
+        is_own = np.ones(np.count_nonzero(kept) + extra.size, bool)
+        is_own[slots] = False
+        columns = []
+        for name, ours, theirs in zip(Records._fields, own, extra, strict=True):
+            column = None
+            if ours is not None or theirs is not None:
+                theirs = extra.column(name)
+                column = np.empty(len(is_own), theirs.dtype)
+                column[is_own], column[slots] = BLANKS[name] if ours is None else ours[kept], theirs
+            columns.append(column)
+        return Run(Records._make(columns))
+
+
+class ByUser(NamedTuple):
+    """Ratings or totals with no time, as a matrix holds them: each user's end at their `ends`."""
+
+    ends: NDArray[np.int64]
+    items: Codes
+    values: Values
+
+    def records(self) -> Records:
+        users = np.arange(len(self.ends), dtype=np.int32).repeat(np.diff(self.ends, prepend=0))
+        return Records(pairs_of(users, self.items), self.values)
+
+
+class MatrixRun(Run):
+    """Reads a matrix where it lies, so that the first write to a large one need not copy it."""
+
+    def __init__(self, matrix: ByUser) -> None:
+        self._matrix = matrix
+        self._bounds = np.append(0, matrix.ends)
+        self.struck = np.zeros(len(matrix.values), bool)
+
+    @cached_property
+    def records(self) -> Records:  # type: ignore[override]
+        return self._matrix.records()
+
+    @property
+    def size_bytes(self) -> int:
+        return self.struck.nbytes + self._bounds.nbytes
+
+    def find(self, lowest: Pairs, highest: Pairs) -> Places:
+        users = lowest >> 32
+        users = users[firsts(users) & (users < len(self._matrix.ends))]
+        theirs = _ranges(self._bounds[users], self._bounds[users + 1])
+        places = theirs[_within(self.take(theirs).pairs, lowest, highest)]
+        return places[~self.struck[places]]
+
+    def take(self, places: Places) -> Records:
+        ends, items, values = self._matrix
+        return Records(pairs_of(ends.searchsorted(places, "right"), items[places]), values[places])
+
+
+def _within(pairs: Pairs, lowest: Pairs, highest: Pairs) -> Places:
+    return _ranges(pairs.searchsorted(lowest), pairs.searchsorted(highest, "right"))
+
+
+def _ranges(starts: Places, ends: Places) -> Places:
+    counts = ends - starts
+    shifts = (ends - counts.cumsum()).repeat(counts)
+    places: Places = shifts + np.arange(len(shifts))
+    return places

@@ -1,0 +1,88 @@
+"""Consecutive writes that go into the ledger and the matrix as one change."""
+
+from typing import NamedTuple, Self, cast
+
+import numpy as np
+
+from gpucf.data.interactions import Codes
+from gpucf.data.ledger import Change, Ledger
+from gpucf.data.mixing import Effect, Part, mixed
+from gpucf.data.numbering import UNKNOWN, Numbering
+from gpucf.data.records import Pairs, halves, pairs_of
+from gpucf.data.times import NO_TIMES, Times
+from gpucf.engine.matrix import OTHER, Matrix
+from gpucf.queries import Side
+from gpucf.writes import Write
+
+# Per kind of write that can join others: the side whose ids it deletes, or "rows".
+_FAMILIES = dict.fromkeys(("rate", "record", "unrate"), "rows") | {
+    "delete_user": "user",
+    "delete_item": "item",
+}
+
+
+class Removal(NamedTuple):
+    """Pairs that a batch may have removed. Their ids may have no ratings left."""
+
+    deleted: Side | None  # None where the writes named the pairs themselves
+    pairs: Pairs
+    numberings: dict[Side, Numbering]
+
+    def ids(self, side: Side) -> list[str]:
+        positions: Codes = halves(self.pairs)[side == "item"]
+        return list(map(self.numberings[side].names.__getitem__, np.unique(positions).tolist()))
+
+
+class Batch:
+    """Either writes of rows, in any mix, or deletions of one side's ids."""
+
+    def __init__(self) -> None:
+        self._family: str | None = None
+        self._parts: list[Part] = []
+        self._deleted: set[str] = set()
+        self._rows = 0
+        self._removes = False
+
+    @classmethod
+    def of(cls, write: Write, matrix: Matrix) -> Self:
+        batch = cls()
+        batch.add(write, matrix)
+        return batch
+
+    def __bool__(self) -> bool:
+        return self._family is not None
+
+    def takes(self, write: Write) -> bool:
+        return write.kind in _FAMILIES and self._family in (None, _FAMILIES[write.kind])
+
+    def stays_within(self, room: int) -> bool:
+        """Whether it removes nothing, and cannot add more pairs than that."""
+        return not self._removes and self._rows <= room
+
+    def add(self, write: Write, matrix: Matrix) -> int:
+        """Returns how many pairs the write changes, which no other way of batching would alter."""
+        self._family = _FAMILIES[write.kind]
+        self._removes |= write.kind not in ("rate", "record")
+        if write.interactions is not None:
+            self._parts.append(Part(cast(Effect, write.kind), write.interactions, write.time))
+            self._rows += len(write.interactions)
+            return len(write.interactions)
+        side, ids = cast(Side, self._family), set(write.ids) - self._deleted
+        self._deleted |= ids
+        rows, positions = matrix.rows(side), matrix.ids[side].numbering.find(ids).tolist()
+        known = (at for at in positions if UNKNOWN < at < rows.height)
+        return sum(int(rows.ends[at]) - int(rows.starts[at]) for at in known)
+
+    def change(self, ledger: Ledger, matrix: Matrix) -> tuple[Change, Times]:
+        """With the times of the rows that it adds."""
+        if self._parts:
+            return mixed(ledger, self._parts)
+        cells = matrix.cells_of(cast(Side, self._family), list(self._deleted))
+        return ledger.removing(pairs_of(*cells)), NO_TIMES
+
+    def removal(self, ledger: Ledger, change: Change) -> Removal | None:
+        if not self._removes:
+            return None
+        gone = change.pairs[~np.isin(change.pairs, change.after.pairs)]
+        numberings = dict(zip(OTHER, (ledger.users, ledger.items), strict=True))
+        return Removal(None if self._parts else cast(Side, self._family), gone, numberings)
