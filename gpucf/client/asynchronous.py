@@ -7,7 +7,8 @@ from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
 from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt, Similarity
 from gpucf.settings import Settings
-from gpucf.store import jobs
+from gpucf.store import jobs, waiting
+from gpucf.store.keys import Namespace
 from gpucf.store.link import RETRY_S, AsyncLink
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
@@ -20,14 +21,17 @@ Later: TypeAlias = Coroutine[Any, Any, T]
 @dataclass(frozen=True)
 class AsyncJob(Generic[T]):
     id: str
+    _namespace: Namespace = field(repr=False, compare=False)
     _link: AsyncLink = field(repr=False, compare=False)
 
-    async def status(self) -> jobs.JobStatus:
-        return await self._link.run(jobs.status(self.id))
+    async def status(self) -> waiting.JobStatus:
+        return await self._link.run(waiting.status(self._namespace, self.id))
 
     async def result(self, timeout: float | None = None) -> T:
         """Wait for the result, or raise the job's error."""
-        return cast(T, await self._link.run(waiting_for(self.id, timeout), in_thread=True))
+        return cast(
+            T, await self._link.run(waiting_for(self._namespace, self.id, timeout), in_thread=True)
+        )
 
 
 class AsyncClient(
@@ -94,4 +98,4 @@ class AsyncClient(
         return self._link.run(operation, in_thread=is_long)
 
     def _handle(self, job_id: str) -> AsyncJob[Any]:
-        return AsyncJob(job_id, self._link)
+        return AsyncJob(job_id, self._calls.namespace, self._link)

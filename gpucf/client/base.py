@@ -13,7 +13,7 @@ from gpucf.admission import Proposal
 from gpucf.client.calls import Calls, is_large
 from gpucf.queries import Query
 from gpucf.results import Receipt
-from gpucf.store import catalogue, jobs, schedule, state, status
+from gpucf.store import catalogue, schedule, state, status, waiting
 from gpucf.store.appending import Appended
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
@@ -67,7 +67,9 @@ class BaseClient(
 ):
     def __init__(self, namespace: str, timeout: float | None, retry: float, max_queue: int) -> None:
         checked = _Limits.of(timeout=timeout, retry=retry, max_queue=max_queue)
-        self._calls = Calls(Namespace.of(namespace), checked.timeout, checked.max_queue)
+        self._calls = Calls(
+            Namespace.of(namespace), checked.timeout, checked.retry, checked.max_queue
+        )
         self._once: str | None = None
 
     @abstractmethod
@@ -111,7 +113,7 @@ class BaseClient(
 
     def job(self, job_id: str) -> FoundJobT:
         """A job of this namespace, whichever process submitted it."""
-        return cast(FoundJobT, self._run(self._job(jobs.find(self._calls.namespace, job_id))))
+        return cast(FoundJobT, self._run(self._job(waiting.find(self._calls.namespace, job_id))))
 
     def schedule(
         self, every: str | float | timedelta | None = None, cron: str | None = None
@@ -149,6 +151,8 @@ class BaseClient(
         return JobReceipt(version, self._handle(job_id), report=report)
 
 
-def waiting_for(job_id: str, timeout: float | None) -> Operation[Any]:
+def waiting_for(namespace: Namespace, job_id: str, timeout: float | None) -> Operation[Any]:
     """With no timeout, wait for as long as a worker is alive."""
-    return jobs.result(job_id, _Limits.of(timeout=timeout).timeout, needs_worker=timeout is None)
+    return waiting.result(
+        namespace, job_id, _Limits.of(timeout=timeout).timeout, needs_worker=timeout is None
+    )

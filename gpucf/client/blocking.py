@@ -6,7 +6,8 @@ from typing import Any, Generic, Self, TypeVar, cast
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
 from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt, Similarity
 from gpucf.settings import Settings
-from gpucf.store import jobs
+from gpucf.store import jobs, waiting
+from gpucf.store.keys import Namespace
 from gpucf.store.link import RETRY_S, Link
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
@@ -18,14 +19,15 @@ T = TypeVar("T", covariant=True)
 @dataclass(frozen=True)
 class Job(Generic[T]):
     id: str
+    _namespace: Namespace = field(repr=False, compare=False)
     _link: Link = field(repr=False, compare=False)
 
-    def status(self) -> jobs.JobStatus:
-        return self._link.run(jobs.status(self.id))
+    def status(self) -> waiting.JobStatus:
+        return self._link.run(waiting.status(self._namespace, self.id))
 
     def result(self, timeout: float | None = None) -> T:
         """Wait for the result, or raise the job's error."""
-        return cast(T, self._link.run(waiting_for(self.id, timeout)))
+        return cast(T, self._link.run(waiting_for(self._namespace, self.id, timeout)))
 
 
 class Client(
@@ -82,4 +84,4 @@ class Client(
         return self._link.run(operation)
 
     def _handle(self, job_id: str) -> Job[Any]:
-        return Job(job_id, self._link)
+        return Job(job_id, self._calls.namespace, self._link)

@@ -9,32 +9,36 @@ from typing import Any
 from gpucf.admission import Proposal
 from gpucf.queries import ListQuery, Page, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
-from gpucf.store import cache, jobs
+from gpucf.store import cache, jobs, waiting
 from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 
-LARGEST_INTERACTIVE = 1000  # lists of 100 in one query, or ten times as many predictions
+_LARGEST_INTERACTIVE = 100_000
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
 
 
 def is_large(query: Query) -> bool:
     """Whether the query would hold others up."""
+    return _work(query) > _LARGEST_INTERACTIVE
+
+
+def _work(query: Query) -> int:
+    """In entries of lists. Any list counts for 100, and a prediction for 10."""
     if isinstance(query, Page):
         named = (query.only or (), query.exclude, getattr(query, "items", ()))
-        if sum(map(len, named)) > 100 * LARGEST_INTERACTIVE:
-            return True
-    if isinstance(query, ListQuery):
-        return len(query.ids) * max(query.depth, 100) > 100 * LARGEST_INTERACTIVE
+        lists = len(query.ids) if isinstance(query, ListQuery) else 1
+        return max(sum(map(len, named)), lists * max(query.depth, 100))
     if isinstance(query, PredictQuery):
-        return len(query.users) > 10 * LARGEST_INTERACTIVE
-    return isinstance(query, PairsQuery)
+        return 10 * len(query.users)
+    return _LARGEST_INTERACTIVE + 1 if isinstance(query, PairsQuery) else 100
 
 
 @dataclass(frozen=True)
 class Calls:
     namespace: Namespace
     timeout_s: float | None
+    retry_s: float
     max_queue: int
     cache_reads: Counter[str] = field(default_factory=Counter)  # "hit" and "miss"
 
@@ -70,7 +74,7 @@ class Calls:
         return (yield from jobs.submit(self.namespace, self._job(query), self.max_queue))
 
     def recompute(self) -> Operation[str]:
-        job = jobs.new_job("recompute", jobs.BULK, self.namespace) | {"note_version": True}
+        job = jobs.new_job("recompute", jobs.BULK, self.namespace)
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
     def write(self, build: Callable[[], Proposal], once: str | None) -> Operation[Appended]:
@@ -78,42 +82,38 @@ class Calls:
 
     @cached_property
     def _appender(self) -> Appender:
-        return Appender(self.namespace, self.max_queue)
+        return Appender(self.namespace, self.max_queue, self.retry_s)
 
     def _continued(self, query: ListQuery, ids: tuple[str, ...]) -> Operation[list[Ranking | None]]:
         """Pages past the end of cached lists, with none of what their earlier pages have shown."""
         from_start = query.model_copy(update={"ids": ids, "offset": 0, "n": query.depth})
-        tails: dict[int, tuple[Ranking, str]] = {}
-        for at, found in enumerate((yield from cache.read(self.namespace, from_start))):
+        heads = {
+            at: found.ranking
+            for at, found in enumerate((yield from cache.read(self.namespace, from_start)))
             # Otherwise the first page was computed too, or the list has just been replaced.
-            if found is not None and query.n <= len(found.ranking) < query.depth:
-                head = found.ranking.page(query.offset, query.n)
-                rest = {
-                    "ids": (ids[at],),
-                    "single": True,
-                    "exclude": (*query.exclude, *found.ranking.ids),
-                    "offset": max(query.offset - len(found.ranking), 0),
-                    "n": query.n - len(head),
-                }
-                tails[at] = head, (yield from self._start(query.model_copy(update=rest)))
+            if found is not None and query.n <= len(found.ranking) < query.depth
+        }
         pages: list[Ranking | None] = [None] * len(ids)
-        for at, (head, job_id) in tails.items():
-            pages[at] = _joined(head, (yield from self._result(job_id)))
+        if heads:
+            wanted = {"ids": tuple(ids[at] for at in heads), "single": False}
+            computed = yield from self._compute(from_start.model_copy(update=wanted))
+            for (at, cached), whole in zip(heads.items(), computed, strict=True):
+                head, skipped = cached.page(query.offset, query.n), query.offset - len(cached)
+                tail = whole.page(max(skipped, 0), query.n - len(head), set(cached.ids))
+                pages[at] = _joined(head, tail)
         return pages
 
     def _compute(self, query: Query) -> Operation[Any]:
-        return (yield from self._result((yield from self._start(query))))
-
-    def _start(self, query: Query) -> Operation[str]:
         job = self._job(query) | {"result_ttl": _AWAITED_RESULT_TTL_S}
-        return jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
-
-    def _result(self, job_id: str) -> Operation[Any]:
-        return jobs.result(job_id, self.timeout_s, needs_worker=True)
+        job_id = yield from jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
+        return (
+            yield from waiting.result(self.namespace, job_id, self.timeout_s, needs_worker=True)
+        )
 
     def _job(self, query: Query) -> dict[str, Any]:
         queue = jobs.BULK if is_large(query) else jobs.INTERACTIVE
-        return jobs.new_job("query", queue, self.namespace, query_to_json(query))
+        job = jobs.new_job("query", queue, self.namespace, query_to_json(query))
+        return job | {"work": _work(query)}
 
     def _counted(self, lists: list[Ranking | None]) -> list[Ranking | None]:
         misses = sum(ranking is None for ranking in lists)

@@ -38,7 +38,7 @@ class Reading:
 
     def __init__(self) -> None:
         self._ledger = Ledger.of(Interactions.empty())
-        self._pairs = 0
+        self.pairs = 0
         self._sets_until_guessing = 0  # after an increment, until as many values were set again
         self._refit()
 
@@ -52,14 +52,14 @@ class Reading:
         elif kind == "rate":
             self._sets_until_guessing = max(self._sets_until_guessing - len(rows), 0)
         elif kind == "increment" and (self._sets_until_guessing or self._looked_like_counts):
-            self._sets_until_guessing = self._pairs + len(rows)
+            self._sets_until_guessing = self.pairs + len(rows)
         self._changes += len(rows)
         if kind in ("rate", "increment"):
             self._commit(ledger.writing(ledger.numbered(rows, NO_TIME), kind == "increment"))
         elif kind == "unrate":
             self._commit(ledger.removing(ledger.numbered(rows, NO_TIME).pairs))
         elif kind in ("delete_user", "delete_item"):
-            before = self._pairs
+            before = self.pairs
             if kind == "delete_user":
                 pairs = ledger.of_users(
                     np.unique(ledger.users.find(header["ids"])).astype(np.int32)
@@ -68,7 +68,7 @@ class Reading:
                 pairs = ledger.records().pairs
                 pairs = pairs[np.isin(halves(pairs)[1], ledger.items.find(header["ids"]))]
             self._commit(ledger.removing(pairs))
-            self._changes += before - self._pairs
+            self._changes += before - self.pairs
         is_due = len(self._fitted) <= 1000 or self._changes >= 0.05 * len(self._fitted)
         if kind in ("replace", "refit", "configure") or (self._changes and is_due):
             self._refit()
@@ -85,15 +85,15 @@ class Reading:
         return Meaning(feedback, "upgrade"), values[:0]
 
     def _commit(self, change: Change) -> None:
-        self._pairs += int(firsts(change.after.pairs).sum() - firsts(change.before.pairs).sum())
+        self.pairs += int(firsts(change.after.pairs).sum() - firsts(change.before.pairs).sum())
         self._ledger.commit(change)
 
     def _refit(self) -> None:
         records = self._ledger.records()
         self._fitted = np.sort(np.add.reduceat(records.values, firsts(records.pairs).nonzero()[0]))
-        self._pairs, self._changes = len(self._fitted), 0
+        self.pairs, self._changes = len(self._fitted), 0
         self._was_counted = self._sets_until_guessing > 0
-        self._looked_like_counts = not self._pairs or _looked_like_counts(self._fitted)
+        self._looked_like_counts = not self.pairs or _looked_like_counts(self._fitted)
 
 
 def _pieces(body: memoryview, sizes: list[int]) -> Iterator[memoryview]:

@@ -1,5 +1,8 @@
 """Turn a query into its result."""
 
+from collections.abc import Iterator
+from itertools import chain
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -28,6 +31,9 @@ from gpucf.queries import (
     TrendingQuery,
 )
 from gpucf.results import Ranking, RankingTable
+
+_ENTRIES_AS_ARRAYS, _ENTRIES_AS_OBJECTS = 1 << 21, 1 << 15
+_ENTRIES_IN_ANY_RANKING = 10  # an empty one takes the memory of as many
 
 
 def answer(model: Model, query: Query) -> object:
@@ -58,14 +64,26 @@ def answer(model: Model, query: Query) -> object:
 
 def answer_lists(model: Model, query: ListQuery, hide: bool = True) -> list[Ranking]:
     """One ranking per id. Lists for the cache keep hidden items, which its readers leave out."""
+    return list(chain.from_iterable(answer_in_pieces(model, query, hide)))
+
+
+def answer_in_pieces(model: Model, query: ListQuery, hide: bool = True) -> Iterator[list[Ranking]]:
+    """The same rankings, a few at a time, since they take far more memory than their arrays."""
     owner, target = SIDES[query.kind]
     find = (
         model.matrix.find
         if query.kind in ("recommend", "recommend_again")
         else model.matrix.require
     )
-    lists = _lists(model, query, find(owner, query.ids), hide)
-    return rankings(model, target, lists, query.offset)
+    rows = find(owner, query.ids)
+    if len(rows) * query.depth <= _ENTRIES_AS_OBJECTS:
+        yield rankings(model, target, _lists(model, query, rows, hide), query.offset)
+        return
+    for some in rows.split(_ENTRIES_AS_ARRAYS // query.depth):
+        parts = _lists(model, query, some, hide)
+        step = _ENTRIES_AS_OBJECTS // max(query.depth, _ENTRIES_IN_ANY_RANKING)
+        for piece in zip(*(part.split(step) for part in parts), strict=True):
+            yield rankings(model, target, Lists(*piece), query.offset)
 
 
 def answer_all(

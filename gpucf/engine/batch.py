@@ -1,5 +1,7 @@
 """Consecutive writes that go into the ledger and the matrix as one change."""
 
+from collections.abc import Sequence
+from itertools import compress
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -31,6 +33,22 @@ class Removal(NamedTuple):
     def ids(self, side: Side) -> list[str]:
         positions: Codes = halves(self.pairs)[side == "item"]
         return list(map(self.numberings[side].names.__getitem__, np.unique(positions).tolist()))
+
+
+class Aftermath(NamedTuple):
+    vanished: dict[Side, list[str]]  # the ids with no ratings left
+    outdated_items: list[str]  # the others that have lost a deleted user
+    deleted_pairs: int
+
+
+def aftermath(matrix: Matrix, removals: Sequence[Removal]) -> Aftermath:
+    vanished = {}
+    for side in OTHER:
+        ids = list({id_ for removal in removals for id_ in removal.ids(side)})
+        vanished[side] = list(compress(ids, (matrix.find(side, ids) == UNKNOWN).tolist()))
+    lost = {item for each in removals if each.deleted == "user" for item in each.ids("item")}
+    deleted = sum(len(removal.pairs) for removal in removals if removal.deleted)
+    return Aftermath(vanished, list(lost.difference(vanished["item"])), deleted)
 
 
 class Batch:

@@ -63,6 +63,7 @@ class Model:
         # The copies in a service get their tables from refits, and use older ones meanwhile.
         self.shares_tables = False
         self.table_lag: Literal["small", "large"] | None = None
+        self.changes_ever = 0  # that this copy has made, beside its first load
         self._removals: list[Removal] = []
         self._ledger = ledger
         self._signal = Signal.of(settings, meaning)
@@ -118,7 +119,7 @@ class Model:
                 if restates or not batch.takes(write):
                     batch = self._flush(batch)
                 self._now = write.time
-                if restates or not (batch.takes(write) and self.fit.rating_count):
+                if restates or not batch.takes(write) or self._is_first(write):
                     self._apply_alone(write)
                 else:
                     batch = self._add(batch, write)
@@ -158,11 +159,12 @@ class Model:
     def has_table(self, name: str) -> bool:
         return name in self._tables or self.method.learns_when_asked(self.fit, name)
 
-    def awaits_tables(self) -> bool:
+    def awaits_tables(self, older_will_do: bool = False) -> bool:
         """Whether recommending must wait until a refit brings them."""
+        is_outgrown = self.table_lag == "large" and not older_will_do
         return not self._learns_by_itself() and any(
             self.method.learns_when_asked(self.fit, name)
-            and (name not in self._tables or self.table_lag == "large")
+            and (is_outgrown or name not in self._tables)
             for name in self.method.tables(self.fit)
         )
 
@@ -190,6 +192,9 @@ class Model:
         """The one write that rebuilds the interactions and the fit, just after that refit."""
         return replace(refit, kind="replace", interactions=self.ledger.interactions())
 
+    def _is_first(self, write: Write) -> bool:
+        return write.kind in ("rate", "record") and not self.fit.rating_count
+
     def _learns_by_itself(self) -> bool:
         return not self.shares_tables or self._room_to_always_refit() >= 0
 
@@ -205,8 +210,7 @@ class Model:
 
     def _apply_alone(self, write: Write) -> None:
         rows, restates = write.interactions, self._restates(write)
-        is_first = write.kind in ("rate", "record") and not len(self.matrix)
-        starts_anew = rows is not None and (write.kind == "replace" or is_first)
+        starts_anew = rows is not None and (write.kind == "replace" or self._is_first(write))
         if starts_anew or write.table_basis:
             self.choice, self._tables, self.table_lag = write.choice, {}, None
         if rows is not None and starts_anew:
@@ -247,6 +251,7 @@ class Model:
         """Small data is refitted at every write, but only the last of those refits can be seen."""
         size = batch.add(write, self.matrix)
         self._changes += size
+        self.changes_ever += size
         if self._refit_due() and not batch.stays_within(self._room_to_always_refit()):
             return self._flush(batch, size < REFIT_SHARE * self.fit.rating_count)
         return batch

@@ -13,7 +13,7 @@ from gpucf import results
 from gpucf.client import AsyncJob, JobReceipt
 from gpucf.http.failures import Error
 from gpucf.store import status
-from gpucf.store.jobs import JobStatus
+from gpucf.store.waiting import JobStatus
 
 _PIECE_BYTES = 1 << 18
 _JSON = "application/json"

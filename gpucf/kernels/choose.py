@@ -22,7 +22,7 @@ def choose_backend(
         if not (isinstance(memory_bytes, int | float) and 1 <= memory_bytes < math.inf):
             raise InvalidInput(f"the memory budget must be positive bytes, not {memory_bytes!r}")
         memory_bytes = int(memory_bytes)
-    chosen = _choose_device(device, cpu_only=backend == "numba")
+    chosen = choose_device(device, backend)
     if backend == "torch":
         return TorchBackend(chosen, memory_bytes)
     if backend == "triton":
@@ -40,9 +40,9 @@ def choose_backend(
         return TorchBackend(chosen, memory_bytes)
 
 
-def _choose_device(name: str | torch.device, cpu_only: bool) -> torch.device:
+def choose_device(name: str | torch.device, backend: str) -> torch.device:
     if name == "auto":
-        name = "cuda" if not cpu_only and torch.cuda.is_available() else "cpu"
+        name = "cuda" if backend != "numba" and torch.cuda.is_available() else "cpu"
     unknown = InvalidInput(f"device must be auto, cpu, cuda or cuda:N, not {str(name)!r}")
     try:
         device = torch.device(name)

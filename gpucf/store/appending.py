@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import secrets
 import time
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -10,8 +11,8 @@ from gpucf.admission import Admitted, Proposal, admit
 from gpucf.data.interactions import Interactions
 from gpucf.data.times import SECOND
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
-from gpucf.store import blobs, catalogue, state, upgrade
-from gpucf.store.jobs import INTERACTIVE, new_job
+from gpucf.store import blobs, catalogue, state, upgrade, upkeep
+from gpucf.store.jobs import new_job_of_writes
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.state import Stored
@@ -20,11 +21,12 @@ from gpucf.writes import Write
 
 SMALL_WRITE = 1000  # ratings; up to here, the users' cached lists stay usable and are refreshed
 MOST_MARKED_IDS = 200_000  # marking more would block Redis for long, so all lists are voided
-_RECEIPT_TTL_S = 600  # a write is not repeated after this
+# A write is not repeated once its receipt has expired. That is kept for a few times `retry`.
+_SHORTEST_RECEIPT_TTL_S, _LONGEST_RECEIPT_TTL_S = 60, 600
 _NAMED_RECEIPT_TTL_S = 86_400
 _REMEMBERED_S = 0.2
 
-_SCRIPT = Script("jobs", "log")
+_SCRIPT = Script("room", "jobs", "marks", "log", "appending")
 
 
 class Appended(NamedTuple):
@@ -39,21 +41,24 @@ class Appender:
     Redis refuses a write that was judged by settings or a meaning that no longer hold.
     """
 
-    def __init__(self, namespace: Namespace, max_queue: int) -> None:
+    def __init__(self, namespace: Namespace, max_queue: int, retry_s: float) -> None:
         self._namespace = namespace
         self._max_queue = max_queue
+        self._receipt_ttl_s = int(
+            min(max(4 * retry_s, _SHORTEST_RECEIPT_TTL_S), _LONGEST_RECEIPT_TTL_S)
+        )
         self._remembered: tuple[Stored, float] | None = None  # with when it was read
 
     def append(self, proposal: Proposal, once: str | None = None) -> Operation[Appended]:
         """Of the writes that share the name `once`, only the first applies."""
-        rows = proposal.write.interactions
-        refreshed = list(rows.users) if rows is not None and len(rows) <= SMALL_WRITE else []
-        job = new_job("update", INTERACTIVE, self._namespace, refreshed)
+        write_id = secrets.token_urlsafe(12)
+        signature = [_digest(proposal), write_id] if once else []
         identity: dict[str, Any] = {
-            "job": job,
-            "once": hashlib.sha256(once.encode()).hexdigest() if once else job["id"],
-            "digest": _digest(proposal) if once else "-",
-            "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else _RECEIPT_TTL_S,
+            "id": write_id,
+            "job": new_job_of_writes(self._namespace),
+            "once": hashlib.sha256(once.encode()).hexdigest() if once else write_id,
+            "signature": " ".join(signature),
+            "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else self._receipt_ttl_s,
         }
         uploads = _Uploads(self._namespace, catalogue.descriptions(proposal.write))
         try:
@@ -62,14 +67,14 @@ class Appender:
             if not isinstance(error, ServerUnreachable):
                 yield from uploads.discard()
             raise
-        version, job_id, digest = receipt.decode().split()
-        if job_id != job["id"]:
+        version, job_id, *signed = receipt.decode().split()
+        if signed != signature:  # an earlier write had this name
             yield from uploads.discard()
         elif uploads.described:
             with suppress(GpucfError):  # readers find them either way
                 yield from catalogue.merge(self._namespace)
         # Format 1's digests are shorter, and are of other bytes.
-        if len(digest) == len(identity["digest"]) and digest != identity["digest"]:
+        if once and len(signed[0]) == len(signature[0]) and signed[0] != signature[0]:
             raise InvalidInput(f"the name {once!r} was already used for a different write")
         return Appended(int(version), job_id, report)
 
@@ -189,13 +194,13 @@ def _effects_on_state(admitted: Admitted, stored: Stored) -> dict[str, Any]:
 def _effects_on_cache(write: Write) -> dict[str, Any]:
     rows = write.interactions
     if rows is None:
-        return {"ids": write.ids}
+        return {"ids": write.ids, "erase_within_s": upkeep.ERASE_WITHIN_S}
     if write.kind == "replace" or len(rows.users) + len(rows.items) > MOST_MARKED_IDS:
-        return {"voids_all": True}
+        return {"voids_all": True, "rows": len(rows)}
     seen = _items_by_user(rows) if len(rows) <= SMALL_WRITE else None
     if write.kind == "unrate":
         seen = [""] * len(rows.users)
-    return {"users": list(rows.users), "items": list(rows.items), "seen": seen}
+    return {"users": list(rows.users), "items": list(rows.items), "seen": seen, "rows": len(rows)}
 
 
 def _items_by_user(rows: Interactions) -> list[str]:

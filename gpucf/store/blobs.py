@@ -9,6 +9,7 @@ from gpucf.errors import Overloaded, ServerUnreachable
 from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
+from gpucf.store.room import ROOM_SCRIPT
 from gpucf.writes import Write
 
 LARGEST_INLINE_BYTES = 1 << 16
@@ -25,22 +26,33 @@ class Uploaded(NamedTuple):
     blob: Upload | None
 
 
-def upload(namespace: Namespace, write: Write, as_blob: bool = False) -> Operation[Uploaded]:
+def upload(
+    namespace: Namespace, write: Write, as_blob: bool = False, compacts: bool = False
+) -> Operation[Uploaded]:
+    """What `compacts` the log is taken even by a full Redis, within reason."""
     pieces = write.pack()
     size = sum(map(len, pieces))
     if size <= LARGEST_INLINE_BYTES and not as_blob:
         return Uploaded(b"".join(pieces), None)
-    blob = yield from upload_hash(namespace, enumerate(_rechunked(pieces), 1))
+    chunks = enumerate(_rechunked(pieces), 1)
+    blob = yield from upload_hash(namespace, chunks, size if compacts else None)
     return Uploaded(b"", blob | {"bytes": size})
 
 
-def upload_hash(namespace: Namespace, batches: Iterable[Sequence[Any]]) -> Operation[Upload]:
+def upload_hash(
+    namespace: Namespace, batches: Iterable[Sequence[Any]], snapshot_bytes: int | None = None
+) -> Operation[Upload]:
     """Each batch is distinct fields and their values, in turn. Unless kept, the hash expires."""
     name, fields = new_id(), 0
     key = namespace.key(f"upload:{name}")
     try:
         for batch in batches:
-            yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
+            try:  # a script would copy it twice more
+                yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
+            except Overloaded:
+                size = sum(map(len, batch[1::2]))
+                options = {"ttl": _UPLOAD_TTL_S, "bytes": size, "snapshot_bytes": snapshot_bytes}
+                yield from ROOM_SCRIPT.call("upload", *batch, key=key, **options)
             fields += len(batch) // 2
     except Overloaded:  # what did fit must not keep Redis full
         yield from send("UNLINK", key)

@@ -1,9 +1,8 @@
-"""Cached lists: their encoding, and reading and storing them."""
+"""Cached lists: their encoding, and reading them."""
 
 import struct
 import time
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -13,20 +12,12 @@ from gpucf.queries import SIDES, ListQuery
 from gpucf.results import Ranking, RankingTable
 from gpucf.settings import CacheSettings
 from gpucf.store.keys import Namespace
-from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, chunks
 from gpucf.validation import SEPARATOR
 
 LISTS_PER_CALL = 2000  # Lua's unpack fails near 8,000 values, and a long script blocks Redis
 _HEADER = struct.Struct("<ddHH?")  # version, time, length, personal entries, complete
 _DEFAULT_MAX_AGE_S = CacheSettings.model_fields["max_age_s"].default
-_SWEPT = (
-    "fresh:recommend",
-    "fresh:similar_users",
-    "fresh:similar_items",
-    "marks:user",
-    "marks:item",
-)
 
 _SCRIPT = Script("cache")
 
@@ -98,27 +89,6 @@ def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]
     for ids in chunks(query.ids, LISTS_PER_CALL):
         found += reader.unpack((yield from _SCRIPT.call("read", *ids, **options)))
     return found
-
-
-def store(
-    namespace: Namespace, kind: str, position: Position, lists: Mapping[str, bytes]
-) -> Operation[None]:
-    """Keep each list, unless a later one is there."""
-    for some in chunks(list(lists.items()), LISTS_PER_CALL):
-        yield from _SCRIPT.call(
-            "store",
-            *chain.from_iterable(some),
-            prefix=namespace.prefix,
-            kind=kind,
-            position=position.stream_id,
-            entry_id=position.entry_id,
-        )
-
-
-def sweep(namespace: Namespace) -> Operation[None]:
-    """Free what a newly published generation has overtaken."""
-    for name in _SWEPT:
-        yield from _SCRIPT.call_per_page("sweep", prefix=namespace.prefix, hash=name)
 
 
 class _Reader:

@@ -12,7 +12,7 @@ from gpucf.writes import Write
 
 ITEMS_PER_CALL = 2000
 
-_SCRIPT = Script("jobs", "log")
+_SCRIPT = Script("room", "log")
 
 
 def read_all(namespace: Namespace) -> Operation[list[Write]]:

@@ -4,17 +4,30 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from gpucf.errors import JobFailed
+from gpucf.errors import GpucfError, InvalidInput, JobFailed, NotFound, Overloaded
 from gpucf.store.jobs import BULK, QUEUES, rq_now
-from gpucf.store.operations import Operation, Script
-from gpucf.store.payloads import FAILED, LARGEST_PAYLOAD_BYTES, SUCCESSFUL, pack_error, pack_result
+from gpucf.store.operations import Operation, Script, send
+from gpucf.store.payloads import (
+    FAILED,
+    LARGEST_PAYLOAD_BYTES,
+    SUCCESSFUL,
+    pack_error,
+    pack_result,
+    unpack_error,
+)
 
 LARGEST_BATCH = 256
 MOST_CRASHES = 4  # the first may be a batch-mate's fault
+LANES = 3  # the batches that a worker runs at once, each of another namespace
 _LARGEST_BATCH_BYTES = 1 << 20
+_LARGEST_BATCH_WORK = 100_000  # entries of lists, or the like
+_REFUSED = 3  # failed by the caller's fault, and so not listed among the service's failures
 
-_SCRIPT = Script("jobs", "claims")
+_SCRIPT = Script("room", "jobs", "settling", "claims")
 _CRASH_ERROR = pack_error(JobFailed(f"{MOST_CRASHES} workers died while running this job")).decode()
+_NO_ROOM_ERROR = pack_error(
+    Overloaded("Redis has no room for the answer; ask in smaller batches, or raise its maxmemory")
+).decode()
 
 
 class Claimed(NamedTuple):
@@ -23,6 +36,9 @@ class Claimed(NamedTuple):
     queue: str
     waited_s: float
     has_hooks: bool  # callbacks or webhooks, which gpucf's own jobs never have
+    version: int | None  # of the last write before it
+    was_parked: bool
+    awaited_error: GpucfError | None  # of the job that it was parked behind
 
 
 @dataclass(frozen=True)
@@ -32,19 +48,49 @@ class Claims:
     result_ttl_s: int
     failure_ttl_s: int
 
-    def claim(self, queues: Sequence[str], wait_s: float) -> Operation[list[Claimed]]:
-        """A batch from the first queue that has jobs, after waiting for the bell of any."""
-        limits = [{"name": name, "most": 1 if name == BULK else LARGEST_BATCH} for name in queues]
-        if wait_s:
-            yield [("BLPOP", *(f"gpucf:bell:{name}" for name in queues), wait_s)]
-        jobs = yield from self._call("claim", queues=limits, most_bytes=_LARGEST_BATCH_BYTES)
+    def wait(self, queues: Sequence[str], wait_s: float) -> Operation[bool]:
+        """Returns whether a bell says that there may be a job to claim."""
+        bells = (f"gpucf:bell:{name}{own}" for name in queues for own in ("", f":{self.worker}"))
+        return bool((yield from send("BLPOP", *bells, wait_s)))
+
+    def claim(
+        self, lane: int, queues: Sequence[str], served: Sequence[str]
+    ) -> Operation[list[Claimed]]:
+        """A batch of one namespace, from the first queue that has one. The worker serves `served`.
+
+        If the bulk queue comes first, its job may be of a namespace that another lane is at.
+        """
+        limits = [
+            {"name": name, "most": 1, "insists": at == 0}
+            if name == BULK
+            else {"name": name, "most": LARGEST_BATCH}
+            for at, name in enumerate(queues)
+        ]
+        jobs = yield from self._call(
+            "claim",
+            lane=str(lane),
+            lanes=LANES,
+            queues=limits,
+            served=served,
+            most_bytes=_LARGEST_BATCH_BYTES,
+            most_work=_LARGEST_BATCH_WORK,
+        )
         return [
-            Claimed(id_.decode(), data, queue.decode(), float(waited_s), bool(hooks))
-            for id_, data, queue, waited_s, hooks in jobs
+            Claimed(
+                id_.decode(),
+                data,
+                queue.decode(),
+                float(waited_s),
+                bool(hooks),
+                version,
+                awaited is not None,
+                unpack_error(awaited) if awaited else None,
+            )
+            for id_, data, queue, waited_s, hooks, version, awaited in jobs
         ]
 
     def finish(self, outcomes: Mapping[str, object]) -> Operation[list[str]]:
-        """Record results and errors, unless the jobs were taken away in the meantime.
+        """Record results, packed or not, and errors, unless the jobs were taken away meanwhile.
 
         Returns the jobs that other RQ jobs depend on.
         """
@@ -55,7 +101,9 @@ class Claims:
             bulk += (job_id, state, payload)
             size += len(payload)
             if count == len(outcomes) or size > LARGEST_PAYLOAD_BYTES:
-                with_dependents += yield from self._call("finish", *bulk)
+                with_dependents += yield from self._call(
+                    "finish", *bulk, no_room_error=_NO_ROOM_ERROR
+                )
                 bulk, size = [], 0
         return [job_id.decode() for job_id in with_dependents]
 
@@ -90,10 +138,14 @@ class Claims:
         )
 
 
+def is_callers_fault(outcome: object) -> bool:
+    return isinstance(outcome, InvalidInput | NotFound)
+
+
 def _packed(outcome: object) -> tuple[int, bytes]:
-    if isinstance(outcome, Exception):
-        return FAILED, pack_error(outcome)
-    try:
-        return SUCCESSFUL, pack_result(outcome)
-    except ValueError as error:  # too large, or not finite
-        return FAILED, pack_error(error)
+    if not isinstance(outcome, Exception):
+        try:
+            return SUCCESSFUL, outcome if isinstance(outcome, bytes) else pack_result(outcome)
+        except ValueError as error:  # too large, or not finite
+            outcome = error
+    return _REFUSED if is_callers_fault(outcome) else FAILED, pack_error(outcome)

@@ -1,18 +1,17 @@
-"""Submit RQ jobs and wait for their results."""
+"""Make RQ jobs and submit them."""
 
 import json
 import os
 import re
-import reprlib
-import time
 import zlib
 from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
-from gpucf.errors import GpucfError, InvalidInput, ResultTimeout, UnknownJob
+from gpucf.errors import InvalidInput
+from gpucf.store import room
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, Script, send, to_json
-from gpucf.store.payloads import LARGEST_PAYLOAD_BYTES, check_size, unpack_outcome
+from gpucf.store.operations import Operation, Script, to_json
+from gpucf.store.payloads import LARGEST_PAYLOAD_BYTES, check_size
 
 INTERACTIVE, BULK = "gpucf-interactive", "gpucf-bulk"
 QUEUES = (INTERACTIVE, BULK)
@@ -20,12 +19,10 @@ MAX_QUEUE_LENGTH = 250_000
 JOBS_MODULE = "gpucf_workers.jobs"
 
 JobKind = Literal["query", "update", "recompute", "compact", "shard"]
-JobStatus = Literal["queued", "started", "deferred", "finished", "failed", "canceled"]
 
-_SCRIPT = Script("jobs")
-_JOB_ID = re.compile(r"[\w-]{1,64}", re.ASCII)
-_SLICE_S = 1.0  # of a blocking read; between slices, the job and the workers are looked at
-_NO_WORKER_S = 5.0
+JOBS_SCRIPT = Script("room", "jobs")
+
+_JOB_OF_WRITES = re.compile(r"w(\d{1,15})-([0-9a-f]{8})[0-9a-f]{8}", re.ASCII)
 
 
 class Call(NamedTuple):
@@ -70,67 +67,26 @@ def new_job(kind: JobKind, queue: str, namespace: Namespace, *arguments: Any) ->
     }
 
 
+def new_job_of_writes(namespace: Namespace) -> dict[str, Any]:
+    """appending.lua puts "w", the first write's version and "-" before its id."""
+    job = new_job("update", INTERACTIVE, namespace)
+    return job | {"id": _checksum(namespace) + job["id"][:8]}
+
+
+def first_version_of(namespace: Namespace, job_id: str) -> int:
+    """Of a job of that namespace's writes. For any other job, 0."""
+    parts = _JOB_OF_WRITES.fullmatch(job_id)
+    return int(parts[1]) if parts and parts[2] == _checksum(namespace) else 0
+
+
 def submit(
     namespace: Namespace, job: dict[str, Any], max_queue: int, must_exist: bool = False
 ) -> Operation[str]:
-    yield from _SCRIPT.call(
-        "submit", prefix=namespace.prefix, job=job, most=max_queue, must_exist=must_exist or None
-    )
+    options = {"job": job, "most": max_queue, "must_exist": must_exist, "all_queues": QUEUES}
+    while not (yield from JOBS_SCRIPT.call("submit", prefix=namespace.prefix, **options)):
+        yield from room.measure()
     return str(job["id"])
 
 
-def find(namespace: Namespace, job_id: str) -> Operation[str]:
-    if isinstance(job_id, str) and _JOB_ID.fullmatch(job_id):
-        options = {"prefix": namespace.prefix, "id": job_id, "with_data": True}
-        _, _, data = yield from _SCRIPT.call("inspect", **options)
-        try:
-            if data and Call.parse(data).namespace == namespace:
-                return job_id
-        except InvalidInput:
-            pass  # another application's job
-    raise _unknown(job_id)
-
-
-def status(job_id: str) -> Operation[JobStatus]:
-    return (yield from _inspect(job_id))[0]
-
-
-def result(job_id: str, timeout_s: float | None, needs_worker: bool) -> Operation[Any]:
-    """Wait for the job's result. With `needs_worker`, give up soon if no worker could give it."""
-    started = last_worker = time.monotonic()
-    has_ended = False
-    while True:
-        left_s = _SLICE_S if timeout_s is None else started + timeout_s - time.monotonic()
-        block_ms = max(int(min(left_s, _SLICE_S) * 1000), 1)  # 0 would block for ever
-        found = yield from send("XREAD", "BLOCK", block_ms, "STREAMS", f"rq:results:{job_id}", 0)
-        if found:
-            outcome = unpack_outcome(found[0][1][-1][1])
-            if isinstance(outcome, GpucfError):
-                raise outcome
-            return outcome
-        if has_ended:
-            raise _unknown(job_id)
-        state, workers = yield from _inspect(job_id)
-        if has_ended := state in ("finished", "failed"):
-            continue
-        if state == "canceled":
-            raise UnknownJob(f"job {job_id} was cancelled")
-        now = time.monotonic()
-        last_worker = now if workers else last_worker
-        timed_out = timeout_s is not None and now - started >= timeout_s
-        if timed_out or (needs_worker and now - last_worker >= _NO_WORKER_S):
-            cause = f"it is still {state}"
-            if not workers:
-                cause = "no worker is running; start one with `gpucf up` or `gpucf worker`"
-            raise ResultTimeout(f"job {job_id} got no answer in {now - started:.1f} s and {cause}")
-
-
-def _inspect(job_id: str) -> Operation[tuple[JobStatus, int]]:
-    state, workers, _ = yield from _SCRIPT.call("inspect", id=job_id)
-    if state is None:
-        raise _unknown(job_id)
-    return state.decode(), workers
-
-
-def _unknown(job_id: object) -> UnknownJob:
-    return UnknownJob(f"no job {reprlib.repr(job_id)} in this namespace; results expire")
+def _checksum(namespace: Namespace) -> str:
+    return f"{zlib.crc32(namespace.prefix.encode()):08x}"

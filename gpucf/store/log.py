@@ -13,11 +13,11 @@ from gpucf.store.state import parse_meaning, parse_settings
 from gpucf.writes import Write
 
 TRIM_GRACE_S = 10
-_ENTRIES_PER_READ = 1000
+_BYTES_PER_READ = 1 << 20  # an entry counts for at least 1,000
 _COMPACTION_SHARE = 0.25  # of the snapshot's size that the log may reach
 _SMALLEST_COMPACTION_BYTES = 1 << 18
 
-_SCRIPT = Script("jobs", "log")
+_SCRIPT = Script("room", "log")
 
 
 class Position(NamedTuple):
@@ -58,18 +58,21 @@ class Page(NamedTuple):
     starts_anew: bool  # then the only entry, if there is one, is the snapshot
     is_last: bool
     format: int
+    version: int  # of the latest write
+    pairs: int  # in the data set, as last known
+    reported: int  # the version up to which a worker has told the cache what removals did
     snapshot_version: int
     compaction_due: bool
 
 
 def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Page]:
-    meta_text, starts_anew, found = yield from _SCRIPT.call(
+    meta_text, starts_anew, found, is_last = yield from _SCRIPT.call(
         "read",
         prefix=namespace.prefix,
         position=after.stream_id,
         entry_id=after.entry_id,
         last=last.stream_id if last else "+",
-        most=_ENTRIES_PER_READ,
+        most_bytes=_BYTES_PER_READ,
     )
     meta = json.loads(meta_text)
     entries = [_entry(meta, *fields) for fields in found]
@@ -82,8 +85,11 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
     return Page(
         entries,
         bool(starts_anew),
-        is_last=not starts_anew and len(entries) < _ENTRIES_PER_READ,
+        is_last=bool(is_last),
         format=int(meta["format"]),
+        version=meta["version"],
+        pairs=int(meta.get("pairs", 0)),
+        reported=int(meta.get("reported", 0)),
         snapshot_version=int(meta.get("snapshot_position", "0").partition("-")[0]),
         compaction_due=unfolded > allowed,
     )
@@ -102,8 +108,8 @@ def latest_namespace(most_bytes: int) -> Operation[Namespace | None]:
     return None
 
 
-def trim_overdue() -> Operation[None]:
-    yield from _SCRIPT.call("trim_overdue", grace_s=TRIM_GRACE_S)
+def trim_overdue(at_once: bool = False) -> Operation[None]:
+    yield from _SCRIPT.call("trim_overdue", grace_s=0 if at_once else TRIM_GRACE_S)
 
 
 def _entry(meta: dict[str, Any], stream_id: bytes, flat: list[bytes]) -> Entry:

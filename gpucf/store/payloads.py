@@ -3,7 +3,7 @@
 import json
 import zlib
 from base64 import b64decode, b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from gpucf.errors import GpucfError, InvalidInput
@@ -22,6 +22,7 @@ from gpucf.store.operations import to_json
 
 SUCCESSFUL, FAILED = 1, 2  # rq.results.Result.Type
 LARGEST_PAYLOAD_BYTES = 256 << 20  # at twice this, Redis drops the connection
+_RESULT_BYTES, _ENTRY_BYTES = 40, 24  # in JSON, besides any id
 
 _DECODERS: dict[str, Callable[..., Any]] = {
     **{cls.__name__: cls for cls in (Ranking, Prediction, Similarity, Pair, Generation, Receipt)},
@@ -33,15 +34,30 @@ _DECODERS: dict[str, Callable[..., Any]] = {
 
 def pack_result(result: object) -> bytes:
     """{"type": ..., "one": fields} or {"type": ..., "many": [fields, ...]}."""
-    tagged: dict[str, object]
     if isinstance(result, list):
-        name = type(result[0]).__name__ if result else None
-        tagged = {"type": name, "many": list(map(_fields, result))}
-    else:
-        tagged = {"type": type(result).__name__, "one": _fields(result)}
-    payload = b64encode(to_json(tagged).encode())
-    check_size(len(payload), "answer")
-    return payload
+        return pack_pieces([result])
+    return _enveloped(to_json({"type": type(result).__name__, "one": _fields(result)}).encode())
+
+
+def pack_pieces(pieces: Iterable[Sequence[object]]) -> bytes:
+    """One list, whose pieces need never all be held as objects."""
+    name, text = None, bytearray()
+    for piece in filter(None, pieces):
+        name = type(piece[0]).__name__
+        text += (b"," if text else b"") + to_json(list(map(_fields, piece)))[1:-1].encode()
+    text[:0] = f'{{"type":{to_json(name)},"many":['.encode()
+    text += b"]}"
+    return _enveloped(text)
+
+
+def packed_bytes(results: int, entries: int = 0, id_bytes: float = 0) -> int:
+    """About what so many results take, with so many entries of lists among them."""
+    return int((results * _RESULT_BYTES + entries * (id_bytes + _ENTRY_BYTES)) * 4 / 3)
+
+
+def _enveloped(text: bytes | bytearray) -> bytes:
+    check_size(len(text) * 4 // 3, "answer")
+    return b64encode(text)
 
 
 def check_size(size_bytes: int, what: str) -> None:

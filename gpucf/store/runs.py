@@ -18,7 +18,7 @@ from gpucf.writes import Write
 
 MOST_ATTEMPTS = 10
 
-RUNS_SCRIPT = Script("jobs", "log", "runs")
+RUNS_SCRIPT = Script("room", "jobs", "log", "runs")
 
 
 class Superseded(Exception):
@@ -52,19 +52,21 @@ class Run:
             )
         return "start"
 
-    def pin(self, refit: Write, version: int | None = None) -> Operation[Position]:
+    def pin(self, refit: Write, version: int, pairs: int) -> Operation[Position]:
         """Log the refit at which all of the run's work is done.
 
         Its choice and tables, made at `version`, are of no use if the ratings were replaced since.
         """
-        uploaded = yield from blobs.upload(self.namespace, refit)
+        uploaded = yield from blobs.upload(self.namespace, refit, compacts=True)
         learned_at = version if refit.tables or refit.choice else None
         choice = refit.choice and to_json(refit.choice._asdict())
-        stream_id = yield from self._keeping("pin", uploaded, learned_at=learned_at, choice=choice)
+        stream_id = yield from self._keeping(
+            "pin", uploaded, learned_at=learned_at, choice=choice, pairs=pairs
+        )
         return Position.parse(stream_id.decode(), self.token)
 
     def snapshot(self, whole: Write) -> Operation[None]:
-        uploaded = yield from blobs.upload(self.namespace, whole, as_blob=True)
+        uploaded = yield from blobs.upload(self.namespace, whole, as_blob=True, compacts=True)
         yield from self._keeping("snapshot", uploaded)
 
     def fan_out(self, shards: Sequence[Any], users: int, items: int) -> Operation[None]:
@@ -73,10 +75,12 @@ class Run:
         yield from self._required("fan_out", shards=jobs, users=users, items=items)
 
     def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
-        yield from self._required("stage", *chain.from_iterable(lists.items()), kind=kind)
+        flat, size = chain.from_iterable(lists.items()), sum(map(len, lists.values()))
+        yield from self._required("stage", *flat, kind=kind, bytes=size)
 
-    def release(self) -> Operation[None]:
-        yield from self._call("release")
+    def release(self, pause_s: float | None = None, wakes: bool = False) -> Operation[None]:
+        """The next compaction may wait for `pause_s`. `wakes` the jobs that wait for this one."""
+        yield from self._call("release", pause_s=pause_s, wakes=wakes)
 
     def _keeping(self, function: str, uploaded: blobs.Uploaded, **options: Any) -> Operation[Any]:
         inline, blob = uploaded
@@ -100,9 +104,3 @@ class Run:
 def generation_from(stored: bytes | str) -> Generation:
     fields = json.loads(stored)
     return Generation(*(fields[name] for name in Generation._fields))
-
-
-def request_compaction(namespace: Namespace) -> Operation[None]:
-    """Enqueue one, unless one is on its way."""
-    job = new_job("compact", BULK, namespace)
-    yield from RUNS_SCRIPT.call("request_compaction", prefix=namespace.prefix, job=job)

@@ -13,7 +13,7 @@ from gpucf.store import server
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, to_json
 
-_SCRIPT = Script("jobs", "log")
+_SCRIPT = Script("room", "log")
 
 
 class Stored(NamedTuple):

@@ -17,10 +17,11 @@ from gpucf.store.schedule import Schedule
 from gpucf.store.server import ALL_INFO, ServerStatus
 
 LONGEST_HEALTHY_WAIT_S = 60
+LONGEST_HEALTHY_LAG_S = 10  # while writes keep coming
 _MOST_FAILURES = 10
 _MOST_NAMESPACES = 1000
 
-_SCRIPT = Script("jobs", "status")
+_SCRIPT = Script("room", "jobs", "status")
 
 
 class _Report(BaseModel):
@@ -42,6 +43,12 @@ class QueueStatus(_Report):
     name: str
     depth: int
     oldest_wait_s: float
+
+
+class Lag(_Report):
+    namespace: str
+    writes: int
+    seconds: float  # for which the oldest of them has waited
 
 
 class Failure(_Report):
@@ -83,7 +90,9 @@ class Status(_Report):
     server: ServerStatus
     workers: list[WorkerStatus]
     queues: list[QueueStatus]
-    failures: list[Failure]  # the latest first, of all namespaces
+    suspended: bool  # by `rq suspend`
+    growing_lags: list[Lag]  # of all namespaces
+    failures: list[Failure]  # the service's own, of all namespaces, the latest first
     namespaces: list[str]  # the most recently written first
     namespace: str
     version: int
@@ -108,6 +117,13 @@ class Status(_Report):
                 found.append(f"no worker serves the queue {queue.name}")
             elif queue.name == INTERACTIVE and queue.oldest_wait_s > LONGEST_HEALTHY_WAIT_S:
                 found.append(f"a query has waited {queue.oldest_wait_s:.0f} s")
+        if self.suspended:
+            found.append("RQ is suspended, so workers take no jobs; run `rq resume`")
+        found += (
+            f"the lag of {lag.namespace!r} keeps growing: {lag.writes:,} writes wait, "
+            f"the oldest for {lag.seconds:.0f} s"
+            for lag in self.growing_lags
+        )
         return found + self.server.problems()
 
     @computed_field  # type: ignore[prop-decorator]
@@ -135,9 +151,10 @@ def read(namespace: Namespace) -> Operation[Status]:
         queues=QUEUES,
         most_failures=_MOST_FAILURES,
         most_namespaces=_MOST_NAMESPACES,
+        longest_lag_s=LONGEST_HEALTHY_LAG_S,
     )
     info, reply = yield [ALL_INFO, asking]
-    meta_text, reports, queues, failures, running, schedule, due, names = reply
+    meta_text, reports, queues, failures, running, schedule, due, names, suspended, lags = reply
     meta = json.loads(meta_text)
     if meta.get("format") == "1":  # it holds no meaning yet
         yield from upgrade.from_format_1(namespace)
@@ -153,7 +170,12 @@ def read(namespace: Namespace) -> Operation[Status]:
             QueueStatus(name=name, depth=depth, oldest_wait_s=float(waited))
             for name, (depth, waited) in zip(QUEUES, queues, strict=True)
         ],
-        failures=sorted(map(_failure, failures), key=lambda f: f.ended_at)[::-1][:_MOST_FAILURES],
+        suspended=suspended,
+        growing_lags=[
+            Lag(namespace=Namespace.of_prefix(prefix.decode()).name, writes=writes, seconds=seconds)
+            for prefix, writes, seconds in lags
+        ],
+        failures=list(map(_failure, failures)),
         namespaces=[name.decode() for name in names],
         namespace=namespace.name,
         version=meta["version"],

@@ -9,7 +9,7 @@ from gpucf.writes import split
 
 _MOST_ATTEMPTS = 10
 
-_SCRIPT = Script("jobs", "log")
+_SCRIPT = Script("room", "log")
 
 
 def from_format_1(namespace: Namespace) -> Operation[None]:
@@ -27,6 +27,7 @@ def from_format_1(namespace: Namespace) -> Operation[None]:
                 prefix=namespace.prefix,
                 version=position.version,
                 settings=stored.settings,
+                pairs=reading.pairs,
                 new_meaning=state.meaning_text(meaning),
             )
     raise JobFailed(

@@ -1,30 +1,30 @@
 """Run claimed jobs on the device. This is where a worker first needs torch."""
 
 import logging
-import os
 import reprlib
 import resource
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import torch
 
 from gpucf.errors import GpucfError, InvalidInput, JobFailed, ServerUnreachable
-from gpucf.kernels.choose import choose_backend
+from gpucf.kernels.choose import choose_backend, choose_device
 from gpucf.store.claims import Claimed
 from gpucf.store.jobs import Call
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf_workers.following import follow_up, request_compaction_if_due
 from gpucf_workers.jobs import ALLOWED, Context, Outcomes
+from gpucf_workers.memory import Memory
 from gpucf_workers.options import WorkerOptions
 from gpucf_workers.placement import usable_cores
 from gpucf_workers.replicas import Replicas
 
 logger = logging.getLogger(__name__)
-
-_MATRIX_SHARE = 0.25  # of the device's memory, where no budget is given
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -38,12 +38,12 @@ def is_fatal(error: BaseException) -> bool:
 class Executor:
     def __init__(self, link: Link, options: WorkerOptions) -> None:
         torch.set_num_threads(options.threads or min(torch.get_num_threads(), usable_cores()))
-        half = options.memory_bytes // 2 if options.memory_bytes else None
-        self.backend = choose_backend(options.device, options.backend, half)
+        device = choose_device(options.device, options.backend)
+        gpu_bytes = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else None
+        self._memory = Memory.of(options.memory_bytes, gpu_bytes)
+        self.backend = choose_backend(device, options.backend, self._memory.scratch)
         self.backend.warm_up()
-        self.replicas = Replicas(
-            link, self.backend, half or int(self._total_bytes() * _MATRIX_SHARE)
-        )
+        self.replicas = Replicas(link, self.backend, self._memory)
         self._link = link
         self._worker = options.name
 
@@ -66,30 +66,43 @@ class Executor:
                 refused[job.id] = error
         if refused:
             yield "refused", refused
-        for (function, namespace), arguments in groups.items():
-            yield function.rpartition(".")[2], self._outcomes(function, namespace, arguments)
+        claimed = {job.id: job for job in batch}
+        # A job of writes may hold some that came after the queries, which need not wait for those.
+        for function, namespace in sorted(groups, key=lambda group: group[0].endswith(".update")):
+            with self.replicas.using(namespace) as replica:
+                most = self._memory.largest_answer
+                context = Context(self._link, replica, self._worker, claimed, most)
+                outcomes = self._outcomes(function, context, groups[function, namespace])
+            yield function.rpartition(".")[2], outcomes
 
     def tend(self) -> None:
-        try:
-            self.replicas.tend()
-        except Exception as error:
-            self._recover_from(error)
+        """Between jobs: follow the logs in use, so that no query or trim finds us behind."""
+        with closing(self.replicas.followed()) as replicas:
+            for replica in replicas:
+                replica.drop_idle_copy()
+                try:
+                    replica.catch_up()
+                    after = follow_up if replica.owes_refresh else request_compaction_if_due
+                    after(self._link, replica)
+                except Exception as error:  # the next job for it will say why
+                    self._recover_from(error)
+                    replica.clear()
 
-    def _outcomes(self, function: str, namespace: Namespace, arguments: dict[str, Any]) -> Outcomes:
+    def _outcomes(self, function: str, context: Context, arguments: dict[str, Any]) -> Outcomes:
         handler, _ = ALLOWED[function]
         try:
-            return handler(Context(self._link, self.replicas, self._worker, namespace), arguments)
+            return handler(context, arguments)
         except Exception as error:
             failure = self._recover_from(error)
             if len(arguments) == 1 or failure is error:
                 return dict.fromkeys(arguments, failure)
         try:
-            self.replicas.current(namespace)
+            context.replica.catch_up()
         except Exception as error:  # loading it again for each job would fail as often
             return dict.fromkeys(arguments, self._recover_from(error))
         outcomes: Outcomes = {}
         for job_id, argument in arguments.items():  # only the job at fault should fail
-            outcomes |= self._outcomes(function, namespace, {job_id: argument})
+            outcomes |= self._outcomes(function, context, {job_id: argument})
         return outcomes
 
     def _recover_from(self, error: Exception) -> GpucfError:
@@ -102,11 +115,6 @@ class Executor:
         if isinstance(error, MemoryError | torch.OutOfMemoryError):
             self.replicas.clear()
         return JobFailed(f"{type(error).__name__}: {error}")
-
-    def _total_bytes(self) -> int:
-        if self.backend.device.type == "cuda":
-            return torch.cuda.mem_get_info(self.backend.device)[1]
-        return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
 def _validated(job: Claimed) -> tuple[Call, Any]:

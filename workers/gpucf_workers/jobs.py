@@ -3,30 +3,32 @@
 They return an outcome per job id: its result or its error. A job with no outcome has been parked.
 """
 
+import functools
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gpucf.data import times
-from gpucf.data.blocks import give_back_memory
 from gpucf.engine.choosing.choice import prepare_refit, wants_refit
-from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
-from gpucf.queries import Query, query_from_json
+from gpucf.engine.model import REFIT_SHARE
+from gpucf.errors import GpucfError, ServerUnreachable
+from gpucf.queries import ExplainQuery, Query, query_from_json
 from gpucf.results import Generation, Receipt
-from gpucf.store import cache, runs
-from gpucf.store.appending import SMALL_WRITE
+from gpucf.store import cache, upkeep
+from gpucf.store.claims import Claimed
 from gpucf.store.jobs import new_id
-from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.lists import sweep
 from gpucf.store.runs import Run, Superseded
-from gpucf.validation import as_ids
 from gpucf_workers.answering import Answering
+from gpucf_workers.following import follow_up
 from gpucf_workers.replica import Replica
-from gpucf_workers.replicas import Replicas
 from gpucf_workers.shards import Shard, plan
+from gpucf_workers.sizing import refusal
 
-# Users times ratings. Past this, writes only invalidate lists, so that no backlog grows.
-_LARGEST_REFRESH = 1e9
+_MOST_ROUNDS = 3  # of one compaction
+_PAUSE_FACTOR = 3  # times a compaction's length, so that they take a quarter of the time at most
 
 Arguments = Mapping[str, Any]  # per job id
 Outcomes = dict[str, object]
@@ -34,76 +36,115 @@ Outcomes = dict[str, object]
 
 class Context(NamedTuple):
     link: Link
-    replicas: Replicas
+    replica: Replica
     worker: str
-    namespace: Namespace
+    claimed: Mapping[str, Claimed]
+    largest_answer_bytes: int
+
+    def catch_up(self, jobs: Arguments) -> None:
+        """With the writes that came before the jobs, and with what any of them has waited for."""
+        versions = [
+            None if job.was_parked else job.version for job in map(self.claimed.__getitem__, jobs)
+        ]
+        self.replica.catch_up(
+            version=None if None in versions else max(filter(None, versions), default=0)
+        )
 
 
 def query(context: Context, queries: Mapping[str, Query]) -> Outcomes:
-    replica = context.replicas.current(context.namespace)
-    return Answering(context.link, replica).answer(queries)
+    context.catch_up(queries)
+    link, replica, model = context.link, context.replica, context.replica.model
+    outcomes: Outcomes = {}
+    ready, parked = {}, []
+    # After one wait, older tables will do, or steady loads could keep a query waiting for ever.
+    awaits_tables = functools.cache(model.awaits_tables)
+    for job_id, asked in queries.items():
+        job = context.claimed[job_id]
+        if error := refusal(link, model, asked, context.largest_answer_bytes):
+            outcomes[job_id] = error
+        elif not (_recommends(asked) and awaits_tables(job.was_parked)):
+            ready[job_id] = asked
+        elif job.awaited_error:
+            outcomes[job_id] = job.awaited_error
+        else:
+            parked.append(job_id)
+    if parked:
+        link.run(upkeep.request_compaction(replica.namespace, context.worker, parked))
+    return outcomes | Answering(link, replica).answer(ready)
 
 
-def update(context: Context, users_written: Mapping[str, tuple[str, ...]]) -> Outcomes:
-    """Apply the log, and refresh the lists of the users that the writes name."""
-    replica = context.replicas.current(context.namespace)
-    users = {user for written in users_written.values() for user in written}
-    if len(users) * len(replica.model.matrix) <= _LARGEST_REFRESH or len(users) == 1:
-        Answering(context.link, replica).refresh(users)
-    if replica.compaction_due or wants_refit(replica.model):
-        with suppress(GpucfError):  # the next write asks again
-            context.link.run(runs.request_compaction(context.namespace))
-    return dict.fromkeys(users_written, Receipt(replica.position.version))
+def update(context: Context, jobs: Arguments) -> Outcomes:
+    """Apply the log, and refresh the lists of the users that small writes have named."""
+    context.catch_up(jobs)
+    follow_up(context.link, context.replica)
+    return dict.fromkeys(jobs, Receipt(context.replica.position.version))
 
 
 def recompute(context: Context, jobs: Arguments) -> Outcomes:
     """Runs twice: to fix a version and enqueue its shards, and after them to publish."""
-    return _runs(context, jobs, lists=True)
+
+    def start(run: Run) -> None:
+        _pin_and_fold(context, run, choose_anew=True)
+        model = context.replica.model
+        shards = [part.model_dump() for part in plan(model, context.replica.position)]
+        users, items = (int(model.matrix.live(side).sum()) for side in ("user", "item"))
+        context.link.run(run.fan_out(shards, users, items))
+
+    return _ended({job_id: _attempt(context, job_id, start, lists=True) for job_id in jobs})
 
 
 def compact(context: Context, jobs: Arguments) -> Outcomes:
-    """Fold the log into a snapshot."""
-    return _runs(context, jobs, lists=False)
+    """Fold the log into a snapshot, with the tables and the choice that are wanted."""
+    return _ended({job_id: _compact(context, job_id) for job_id in jobs})
 
 
 def shard(context: Context, shards: Mapping[str, Shard]) -> Outcomes:
     for job_id, part in shards.items():
-        run = Run(context.namespace, part.position.entry_id, context.worker, job_id)
+        run = Run(context.replica.namespace, part.position.entry_id, context.worker, job_id)
         with suppress(Superseded):  # the recompute will begin again
             context.link.run(run.stage(part.kind, {}))
-            model = context.replicas.at(context.namespace, part.position).model
-            give_back_memory(len(model.matrix))
-            for lists in cache.pack_table(part.compute(model), part.position.version):
-                context.link.run(run.stage(part.kind, lists))
+            with context.replica.at(part.position) as model:
+                table = part.compute(model)
+            for packed in cache.pack_table(table, part.position.version):
+                context.link.run(run.stage(part.kind, packed))
     return {job_id: Receipt(part.position.version) for job_id, part in shards.items()}
 
 
-def _runs(context: Context, jobs: Arguments, lists: bool) -> Outcomes:
-    outcomes = {job_id: _run(context, job_id, lists) for job_id in jobs}
+def _ended(outcomes: Outcomes) -> Outcomes:
     return {job_id: outcome for job_id, outcome in outcomes.items() if outcome is not None}
 
 
-def _run(context: Context, job_id: str, lists: bool) -> object:
-    link = context.link
+def _compact(context: Context, job_id: str) -> object:
+    """Tables that queries wait for come in a round of their own, before any choosing."""
+    started, replica = time.monotonic(), context.replica
+
+    def fold(run: Run) -> bool:
+        is_outgrown = _pin_and_fold(context, run, choose_anew=False)
+        pause_s = _PAUSE_FACTOR * (time.monotonic() - started)
+        context.link.run(run.release(pause_s, wakes=not is_outgrown))
+        return is_outgrown or wants_refit(replica.model)
+
+    for _ in range(_MOST_ROUNDS):
+        if (goes_on := _attempt(context, job_id, fold, lists=False)) is None:
+            return None
+        if not goes_on:
+            break
+    return Receipt(replica.position.version)
+
+
+def _attempt(context: Context, job_id: str, work: Callable[[Run], object], lists: bool) -> object:
+    """Take the namespace's run and do the work. None if the job has been parked."""
+    link, namespace = context.link, context.replica.namespace
     while True:
-        run = Run(context.namespace, new_id(), context.worker, job_id)
+        run = Run(namespace, new_id(), context.worker, job_id)
         try:
             state = link.run(run.advance(lists))
             if isinstance(state, GpucfError):
                 raise state
             if isinstance(state, Generation):
-                link.run(cache.sweep(context.namespace))
+                link.run(sweep(namespace))
                 return state
-            if state == "waiting":
-                return None
-            replica = _pin_and_fold(context, run, choose_anew=lists)
-            if not lists:
-                link.run(run.release())
-                return Receipt(replica.position.version)
-            shards = [part.model_dump() for part in plan(replica.model, replica.position)]
-            users, items = (int(replica.model.matrix.live(s).sum()) for s in ("user", "item"))
-            link.run(run.fan_out(shards, users, items))
-            return None
+            return None if state == "waiting" else work(run)
         except Superseded:
             continue
         except Exception as error:
@@ -112,12 +153,17 @@ def _run(context: Context, job_id: str, lists: bool) -> object:
             raise
 
 
-def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> Replica:
-    """Refit at the end of the log. A snapshot taken there needs no fitted statistics."""
-    replica = context.replicas.current(context.namespace)
+def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> bool:
+    """Refit at the end of the log, where a snapshot needs no fitted statistics.
+
+    Returns whether the data has outgrown the tables while they were learned.
+    """
+    replica = context.replica
+    replica.catch_up()
     with replica.changing() as model:
         refit = prepare_refit(model, times.now(), choose_anew)
-        position = context.link.run(run.pin(refit, replica.position.version))
+        pairs, changes = len(model.matrix), model.changes_ever
+        position = context.link.run(run.pin(refit, replica.position.version, pairs))
         replica.catch_up(position)
     if (
         replica.snapshot_version < position.version
@@ -127,14 +173,14 @@ def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> Replica:
         or replica.model.settings.retention  # events may have expired with no write
     ):
         context.link.run(run.snapshot(replica.model.snapshot(refit)))
-    return replica
+    must_follow = any(model.method.learns_when_asked(model.fit, name) for name in refit.tables)
+    return must_follow and model.changes_ever - changes >= REFIT_SHARE * pairs
 
 
-def _written_users(users: object) -> tuple[str, ...]:
-    ids = as_ids(users)
-    if len(ids) > SMALL_WRITE:
-        raise InvalidInput(f"an update names at most {SMALL_WRITE} users")
-    return ids
+def _recommends(query: Query) -> bool:
+    if isinstance(query, ExplainQuery):
+        return query.about == "score"
+    return query.kind in ("recommend", "recommend_for")
 
 
 def _nothing() -> None:
@@ -148,7 +194,7 @@ ALLOWED: dict[str, tuple[Handler, Callable[..., Any]]] = {
     f"{__name__}.{handler.__name__}": (handler, parse)
     for handler, parse in list[tuple[Handler, Callable[..., Any]]](
         [
-            (update, _written_users),
+            (update, lambda users=(): None),  # a waiting job of format 1 names its users
             (query, query_from_json),
             (recompute, _nothing),
             (compact, _nothing),

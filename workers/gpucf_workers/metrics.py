@@ -4,6 +4,8 @@ from collections.abc import Mapping
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 
+from gpucf.store.claims import is_callers_fault
+
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600)
 _SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 
@@ -28,9 +30,11 @@ class Metrics:
 
     def record(self, kind: str, outcomes: Mapping[str, object], latencies_s: list[float]) -> None:
         failed = sum(isinstance(outcome, Exception) for outcome in outcomes.values())
+        refused = sum(map(is_callers_fault, outcomes.values()))
         self.failed += failed
         self.succeeded += len(outcomes) - failed
-        self._jobs.labels(kind, "failed").inc(failed)
+        self._jobs.labels(kind, "failed").inc(failed - refused)
+        self._jobs.labels(kind, "refused").inc(refused)
         self._jobs.labels(kind, "finished").inc(len(outcomes) - failed)
         self._batches.labels(kind).observe(len(outcomes))
         latency = self._latency.labels(kind)

@@ -29,7 +29,7 @@ class WorkerOptions(Checked):
     backend: str = "auto"
     threads: Positive | None = None
     memory_bytes: Annotated[int, Field(ge=1 << 20)] | None = None  # half matrices, half scratch
-    lease_s: Annotated[float, Field(ge=1)] = 15.0
+    lease_s: Annotated[float, Field(ge=1)] = 7.0
     job_timeout_s: Annotated[float, Field(ge=1)] = 3600.0
     result_ttl_s: Positive = 600
     failure_ttl_s: Positive = 3600

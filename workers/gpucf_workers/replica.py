@@ -1,11 +1,15 @@
 """A model that follows a namespace's log."""
 
-from collections.abc import Iterator
+import math
+import threading
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
 from gpucf.data.interactions import Interactions
 from gpucf.data.meaning import Meaning
+from gpucf.engine.batch import Removal, aftermath
 from gpucf.engine.model import Model
 from gpucf.errors import JobFailed
 from gpucf.kernels.backend import Backend
@@ -13,13 +17,16 @@ from gpucf.settings import Settings
 from gpucf.store import blobs, catalogue, log, upgrade
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.lists import CacheAt
 from gpucf.store.log import Entry, Page, Position
 from gpucf.store.runs import Superseded
 from gpucf.writes import Write
 
 _MOST_RESTARTS = 10  # each takes a compaction that overtakes this reader
-_BYTES_PER_RATING = 32  # two orientations, with room for changed rows
 _BYTES_PER_ID = 200
+_BYTES_PER_ITEM_DESCRIBED = 500
+_BYTES_OF_AN_EMPTY_ONE = 50_000
+_PINNED_IDLE_S = 5.0
 
 
 class Replica:
@@ -28,18 +35,37 @@ class Replica:
     model: Model
     position: Position
 
-    def __init__(self, link: Link, backend: Backend, namespace: Namespace) -> None:
+    def __init__(
+        self,
+        link: Link,
+        backend: Backend,
+        namespace: Namespace,
+        make_room: Callable[[Namespace, int], None] | None = None,
+    ) -> None:
+        """A worker's has `make_room`, which is told how many pairs there are. Others only read."""
         self.namespace = namespace
+        self.lock = threading.Lock()
         self.compaction_due = False
         self.snapshot_version = 0
+        self.crowded_at = -math.inf  # when it last found several writes waiting
+        self.refresh_after = -math.inf
+        self.owes_refresh = False
         self._link = link
         self._backend = backend
-        self._clear()
+        self._make_room = make_room
+        self._pinned: tuple[Replica, float] | None = None  # with when it was last used
+        self.clear()
 
     @property
     def size_bytes(self) -> int:
         ids = sum(side.capacity for side in self.model.matrix.ids.values())
-        return self.model.size_bytes + ids * _BYTES_PER_ID
+        described = len(self.model.catalogue.items) * _BYTES_PER_ITEM_DESCRIBED
+        own = self.model.size_bytes + ids * _BYTES_PER_ID + described + _BYTES_OF_AN_EMPTY_ONE
+        return own + (self._pinned[0].size_bytes if self._pinned else 0)
+
+    @property
+    def cache(self) -> CacheAt:
+        return CacheAt(self.namespace, self.position)
 
     @contextmanager
     def changing(self) -> Iterator[Model]:
@@ -47,11 +73,32 @@ class Replica:
         try:
             yield self.model
         except BaseException:
-            self._clear()
+            self.clear()
             raise
 
-    def catch_up(self, last: Position | None = None) -> None:
-        """Apply every write acknowledged so far, or those up to `last`.
+    @contextmanager
+    def at(self, position: Position) -> Iterator[Model]:
+        """The namespace as it was at a position: a second copy, if this one has moved on."""
+        if self.position[:2] <= position[:2]:
+            self.catch_up(position)
+            yield self.model
+            return
+        pinned = self._pinned and self._pinned[0]
+        if not pinned or pinned.position != position:
+            self._pinned = None
+            pinned = Replica(self._link, self._backend, self.namespace, self._make_room)
+            pinned.catch_up(position)
+        try:
+            yield pinned.model
+        finally:
+            self._pinned = pinned, time.monotonic()
+
+    def drop_idle_copy(self) -> None:
+        if self._pinned and time.monotonic() > self._pinned[1] + _PINNED_IDLE_S:
+            self._pinned = None
+
+    def catch_up(self, last: Position | None = None, version: int | None = None) -> None:
+        """Apply the writes so far, or at least those up to `version`, or just those up to `last`.
 
         Raises Superseded if the state at `last` can no longer be had.
         """
@@ -61,24 +108,43 @@ class Replica:
                 raise Superseded
             page = self._link.run(log.read(self.namespace, self.position, last))
             self.compaction_due, self.snapshot_version = page.compaction_due, page.snapshot_version
+            version = page.version if version is None else version  # a stream has no end to reach
             if page.format == 1:
                 self._link.run(upgrade.from_format_1(self.namespace))
                 continue
             if page.starts_anew:
-                self._clear()  # first, so that two copies are never held
+                self.clear()  # first, so that two copies are never held
                 restarts += 1
+            if page.entries and self._make_room:
+                self._make_room(self.namespace, page.pairs)
             if not self._apply(page):
-                self._clear()
+                self.clear()
                 restarts += not page.starts_anew
-            elif page.is_last:
+                continue
+            self._report(page.reported)
+            if page.is_last or (last is None and self.position.version > version):
                 if last is not None and self.position != last:
                     raise Superseded
                 return
         raise JobFailed(f"parts of the namespace {self.namespace.name!r} are missing from Redis")
 
+    def clear(self) -> None:
+        self.position = Position()
+        self.model = Model.of(self._backend, Interactions.empty(), Settings(), Meaning())
+        self.model.shares_tables = self._make_room is not None
+        self._unreported: list[Removal] = []
+
+    def _report(self, reported: int) -> None:
+        """Whichever worker applies a removal first tells the cache what else it has changed."""
+        if self._unreported and self._make_room and self.position.version > reported:
+            self._link.run(self.cache.report(*aftermath(self.model.matrix, self._unreported)))
+        self._unreported = []
+
     def _apply(self, page: Page) -> bool:
         """False if an entry's blob has been freed."""
         writes: list[Write] = []
+        if len(page.entries) > 1:
+            self.crowded_at = time.monotonic()
         if page.entries and self.position == Position():
             writes = self._link.run(catalogue.read_all(self.namespace))
         for entry in page.entries:
@@ -97,9 +163,5 @@ class Replica:
 
     def _advance(self, position: Position, writes: list[Write]) -> None:
         with self.changing() as model:
-            model.apply(writes)
+            self._unreported += model.apply(writes)
         self.position, self.model.version = position, position.version
-
-    def _clear(self) -> None:
-        self.position = Position()
-        self.model = Model.of(self._backend, Interactions.empty(), Settings(), Meaning())

@@ -1,92 +1,114 @@
 """The replicas that a worker holds: the most recently used, within a memory budget."""
 
-import time
+import threading
+from collections import Counter
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 
-from gpucf.errors import GpucfError, ServerUnreachable, UnknownNamespace
+from gpucf.errors import Overloaded
 from gpucf.kernels.backend import Backend
 from gpucf.store import log
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.log import Position
+from gpucf_workers.memory import Memory
 from gpucf_workers.replica import Replica
 
-_PINNED_IDLE_S = 5.0
 _GROWTH_ON_LOADING = 6  # from packed bytes to a replica
+_LEAST_BYTES_PER_PAIR = {"cpu": 33, "cuda": 20}  # on a GPU, the interactions stay on the host
 _MOST_HELD = 1000
-_REFRESHED_PER_TURN = 8
+_FOLLOWED = 8
 
 
 class Replicas:
-    def __init__(self, link: Link, backend: Backend, budget_bytes: int) -> None:
+    """For several threads, of which one at a time uses any one replica."""
+
+    def __init__(self, link: Link, backend: Backend, memory: Memory) -> None:
         self._link = link
         self._backend = backend
-        self._budget_bytes = budget_bytes
+        self._memory = memory
+        self._lock = threading.Lock()
         self._held: dict[Namespace, Replica] = {}  # the least recently used first
-        self._pinned: Replica | None = None
-        self._pinned_until = 0.0
+        self._sizes: Counter[Namespace] = Counter()
+        self._users: Counter[Namespace] = Counter()
         self._preloaded: Namespace | None = None
 
     def versions(self) -> dict[str, int]:
-        """Safe to call from another thread."""
-        return {r.namespace.name: r.position.version for r in list(self._held.values())}
+        with self._lock:
+            return {r.namespace.name: r.position.version for r in self._held.values()}
 
-    def current(self, namespace: Namespace) -> Replica:
-        """The namespace with every write acknowledged so far."""
-        replica = self._used(namespace)
-        try:
-            replica.catch_up()
-        except UnknownNamespace:
-            del self._held[namespace]  # mistyped names must not push real ones out
-            raise
-        self._evict()
-        return replica
+    @contextmanager
+    def using(self, namespace: Namespace) -> Iterator[Replica]:
+        """The replica as it stands, which may be empty. It waits for any other user."""
+        with self._lock:
+            replica = self._used(namespace)
+            self._users[namespace] += 1
+        with self._in_use(replica):
+            yield replica
 
-    def at(self, namespace: Namespace, position: Position) -> Replica:
-        """The namespace as it was at a position: a second copy, if the first has moved on."""
-        replica = self._used(namespace)
-        if replica.position[:2] <= position[:2]:
-            replica.catch_up(position)
-            self._evict()
-            return replica
-        pinned = self._pinned
-        if pinned is None or (pinned.namespace, pinned.position) != (namespace, position):
-            self._pinned = pinned = Replica(self._link, self._backend, namespace)
-            pinned.catch_up(position)
-        self._pinned_until = 0.0
-        return pinned
-
-    def tend(self) -> None:
-        """Between jobs: follow the logs in use, so that no query or trim finds us behind."""
-        if not self._pinned_until:
-            self._pinned_until = time.monotonic() + _PINNED_IDLE_S
-        elif time.monotonic() > self._pinned_until:
-            self._pinned = None
+    def followed(self) -> Generator[Replica, None, None]:
+        """Those in recent use that are free, each held until the next is asked for."""
         # One that is too large would kill the worker at each start, with no job to take the blame.
-        latest = self._link.run(log.latest_namespace(self._budget_bytes // _GROWTH_ON_LOADING))
-        if latest is not None and latest != self._preloaded:
-            self._preloaded = latest
-            self._used(latest)
-        for namespace in list(self._held)[-_REFRESHED_PER_TURN:]:
-            try:
-                self._held[namespace].catch_up()
-            except ServerUnreachable:
-                raise
-            except Exception as error:  # the next job for it will say why
-                del self._held[namespace]
-                if not isinstance(error, GpucfError):
-                    raise
-        self._evict()
+        latest = self._link.run(log.latest_namespace(self._memory.copies // _GROWTH_ON_LOADING))
+        with self._lock:
+            if latest is not None and latest != self._preloaded:
+                self._preloaded = latest
+                self._used(latest)
+            recent = list(self._held)[-_FOLLOWED:]
+        for namespace in recent:
+            with self._lock:
+                if self._users[namespace] or not (replica := self._held.get(namespace)):
+                    continue
+                self._users[namespace] += 1
+            with self._in_use(replica):
+                yield replica
 
     def clear(self) -> None:
-        self._held, self._pinned = {}, None
+        with self._lock:
+            self._evict(0)
 
     def _used(self, namespace: Namespace) -> Replica:
-        replica = self._held.pop(namespace, None) or Replica(self._link, self._backend, namespace)
+        replica = self._held.pop(namespace, None)
+        replica = replica or Replica(self._link, self._backend, namespace, self._make_room)
         self._held[namespace] = replica
         return replica
 
-    def _evict(self) -> None:
-        """The latest stays, whatever its size."""
-        total = sum(replica.size_bytes for replica in self._held.values())
-        while len(self._held) > 1 and (total > self._budget_bytes or len(self._held) > _MOST_HELD):
-            total -= self._held.pop(next(iter(self._held))).size_bytes
+    @contextmanager
+    def _in_use(self, replica: Replica) -> Iterator[None]:
+        namespace = replica.namespace
+        with replica.lock:
+            try:
+                yield
+            finally:
+                size = replica.size_bytes
+                with self._lock:
+                    self._sizes[namespace] = size
+                    self._users -= Counter([namespace])
+                    if replica.position == Position() and not self._users[namespace]:
+                        self._drop(namespace)  # mistyped names must not push real ones out
+                    self._evict(self._memory.copies, spared=1)
+
+    def _make_room(self, namespace: Namespace, pairs: int) -> None:
+        """Before a replica takes on that many."""
+        needed = pairs * _LEAST_BYTES_PER_PAIR[self._backend.device.type]
+        if needed > self._memory.largest_copy:
+            raise Overloaded(
+                f"the namespace {namespace.name!r} needs over {needed / 1e6:,.0f} MB of a worker's "
+                f"memory, and this one has {self._memory.largest_copy / 1e6:,.0f}; raise --memory"
+            )
+        if needed > self._sizes[namespace]:
+            with self._lock:
+                self._sizes[namespace] = needed
+                self._evict(self._memory.copies)
+
+    def _evict(self, most_bytes: int, spared: int = 0) -> None:
+        """Those in use stay, and so do the `spared` most recently used."""
+        excess = self._sizes.total() - most_bytes
+        if excess > 0 or len(self._held) > _MOST_HELD:
+            for namespace in list(self._held)[: len(self._held) - spared]:
+                if (excess > 0 or len(self._held) > _MOST_HELD) and not self._users[namespace]:
+                    excess -= self._drop(namespace)
+
+    def _drop(self, namespace: Namespace) -> int:
+        del self._held[namespace]
+        return self._sizes.pop(namespace, 0)

@@ -5,8 +5,10 @@ import logging
 import os
 import signal
 import socket
+import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +18,9 @@ from rq.serializers import JSONSerializer
 from rq.utils import now
 
 from gpucf.errors import GpucfError, Unavailable
-from gpucf.store import log, schedule, state
-from gpucf.store.claims import LARGEST_BATCH, Claimed
-from gpucf.store.jobs import BULK
+from gpucf.store import schedule, state, upkeep
+from gpucf.store.claims import LANES, Claimed
+from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.status import WorkerStatus
@@ -35,6 +37,8 @@ _TEND_EVERY_S = 1.0
 _HEARTBEAT_EVERY_S = 1.0
 _BULK_TURN_EVERY_S = 5.0  # steady queries must not starve a lone worker's recompute
 _RETRY_S = 2.0
+_REST_S = 0.002  # after a bell for a namespace that another lane is at
+_SWITCH_INTERVAL_S = 0.0005  # Python's own lets one lane hold up another for 5 ms at each step
 
 
 class Worker(SimpleWorker):
@@ -54,7 +58,7 @@ class Worker(SimpleWorker):
         self._claims = options.claims()
         self._metrics = Metrics()
         self._executor: Executor | None = None
-        self._busy_since: float | None = None
+        self._busy_since: list[float | None] = [None] * LANES
         self._stopping = False
         self._stopped = threading.Event()
 
@@ -64,6 +68,7 @@ class Worker(SimpleWorker):
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
                 signal.signal(number, lambda *_: self.stop())
+            sys.setswitchinterval(_SWITCH_INTERVAL_S)
         self._link.run(self._claims.dismiss(crashed=True))  # an earlier worker of this name
         self._beat()  # before the slow start, so that callers know that a worker is coming
         pulse = threading.Thread(target=self._pulse, name="heartbeat", daemon=True)
@@ -98,32 +103,49 @@ class Worker(SimpleWorker):
         return executor
 
     def _serve(self, executor: "Executor", burst: bool) -> None:
+        """The first lane takes any job. The others keep queries of other namespaces flowing."""
+        has_others = INTERACTIVE in self._options.queues and not burst
+        with ThreadPoolExecutor(LANES - 1, "lane") as threads:
+            others = range(1, LANES) if has_others else ()
+            lanes = [threads.submit(self._run_lane, executor, lane) for lane in others]
+            self._run_lane(executor, 0, burst)
+        for lane in lanes:
+            lane.result()
+
+    def _run_lane(self, executor: "Executor", lane: int, burst: bool = False) -> None:
+        served = self._options.queues
+        own = (INTERACTIVE,) if lane else served
         tend_at = bulk_turn_at = 0.0
         has_backlog = True
-        while not self._stopping:
-            try:
-                if time.monotonic() >= tend_at:
-                    executor.tend()
-                    tend_at = time.monotonic() + _TEND_EVERY_S
-                queues = self._options.queues
-                if is_bulk_turn := time.monotonic() >= bulk_turn_at:
-                    queues = queues[::-1]
-                wait_s = 0 if has_backlog or burst else _IDLE_WAIT_S
-                batch = self._link.run(self._claims.claim(queues, wait_s))
-                if batch:
-                    self._execute(executor, batch)
-                elif burst:
-                    return
-                was_bulk = bool(batch) and batch[0].queue == BULK
-                has_backlog = was_bulk or len(batch) == LARGEST_BATCH
-                if is_bulk_turn or was_bulk or not batch:
-                    bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
-            except Unavailable as error:  # the jobs in hand come back with the next claim
-                logger.warning("%s", error)
-                time.sleep(_IDLE_WAIT_S)
+        try:
+            while not self._stopping:
+                try:
+                    if not lane and time.monotonic() >= tend_at:
+                        executor.tend()
+                        tend_at = time.monotonic() + _TEND_EVERY_S
+                    has_rung = not has_backlog and self._link.run(
+                        self._claims.wait(own, _IDLE_WAIT_S)
+                    )
+                    is_bulk_turn = time.monotonic() >= bulk_turn_at
+                    queues = own[::-1] if is_bulk_turn else own
+                    batch = self._link.run(self._claims.claim(lane, queues, served))
+                    if has_backlog := bool(batch):
+                        self._execute(executor, lane, batch)
+                    elif burst:
+                        return
+                    elif has_rung:
+                        time.sleep(_REST_S)
+                    if is_bulk_turn or (batch and batch[0].queue == BULK):
+                        bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
+                except Unavailable as error:  # the jobs in hand come back with the next claim
+                    if not lane:
+                        logger.warning("%s", error)
+                    time.sleep(_IDLE_WAIT_S)
+        finally:
+            self.stop()  # what ends one lane ends them all
 
-    def _execute(self, executor: "Executor", batch: list[Claimed]) -> None:
-        self._busy_since = started = time.monotonic()
+    def _execute(self, executor: "Executor", lane: int, batch: list[Claimed]) -> None:
+        self._busy_since[lane] = started = time.monotonic()
         jobs = {job.id: job for job in batch}
         try:
             for kind, outcomes in executor.execute(batch):
@@ -136,7 +158,7 @@ class Worker(SimpleWorker):
                 level = logging.INFO if kind in ("recompute", "compact") else logging.DEBUG
                 logger.log(level, "ended %d %s job(s)", len(outcomes), kind)
         finally:
-            self._busy_since = None
+            self._busy_since[lane] = None
 
     def _enqueue_dependents(self, job: Claimed) -> None:
         queue = Queue(job.queue, self.connection, serializer=JSONSerializer)
@@ -148,14 +170,14 @@ class Worker(SimpleWorker):
 
     def _pulse(self) -> None:
         while not self._stopped.wait(min(_HEARTBEAT_EVERY_S, self._options.lease_s / 4)):
-            since = self._busy_since
+            since = min(filter(None, self._busy_since), default=None)
             if since is not None and time.monotonic() - since > self._options.job_timeout_s:
                 # A kernel cannot be interrupted. Exiting hands the jobs to another worker.
                 logger.error("a job has run for over %g s; exiting", self._options.job_timeout_s)
                 os._exit(1)
             try:
                 self._beat()
-                self._link.run(log.trim_overdue())
+                self._link.run(upkeep.tend())
                 for namespace in self._link.run(schedule.fire_due()):
                     logger.info("enqueued the scheduled recompute of %r", namespace.name)
             except Exception as error:  # without this thread, the lease would run out
@@ -178,7 +200,7 @@ class Worker(SimpleWorker):
         return WorkerStatus(
             name=self.name,
             queues=list(self._options.queues),
-            state="starting" if not executor else "busy" if self._busy_since else "idle",
+            state="starting" if not executor else "busy" if any(self._busy_since) else "idle",
             device=str(executor.backend.device) if executor else None,
             backend=executor.backend.name if executor else None,
             memory_bytes=executor.memory_bytes() if executor else 0,

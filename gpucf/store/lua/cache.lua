@@ -3,14 +3,6 @@
 
 local LIST_HEADER = '<ddHHB' -- version, time, length, personal entries, complete
 
-local function later(list, other)
-  if not (list and other) then return list or other end
-  local version, time = struct.unpack('<dd', list)
-  local other_version, other_time = struct.unpack('<dd', other)
-  if version ~= other_version then return version > other_version and list or other end
-  return time >= other_time and list or other
-end
-
 local function has_tag(id)
   local description = description_of(id)
   for _, tag in ipairs(description and cjson.decode(description)[2] or {}) do
@@ -53,9 +45,14 @@ end
 -- ARGV goes on with ids. Returns the version and the maximum age, then per id its list or false,
 -- and a note: '!' if the list is outdated or else ' ', followed by the ids to leave out.
 function api.read()
-  local meta = call('HMGET', key('meta'), 'format', 'version', 'max_age_s', 'floor', 'configured', 'learned')
+  local meta = call('HMGET', key('meta'), 'format', 'version', 'max_age_s', 'floor', 'configured',
+    'learned', 'erased', 'reported')
   check_format(meta[1])
   local floor, configured = tonumber(meta[4] or 0), tonumber(meta[5] or 0)
+  local erased = tonumber(meta[7] or 0)
+  if erased > tonumber(meta[8] or 0) then -- no worker has said yet what went with a deleted user
+    configured = math.max(configured, erased)
+  end
   -- A new choice or table changes recommendations, though no version does.
   local learned = given.kind == 'recommend' and tonumber(meta[6]) or 0
   local owner = LIST_KINDS[given.kind]
@@ -82,39 +79,4 @@ function api.read()
     reply[2 * i + 1], reply[2 * i + 2] = list, note
   end
   return reply
-end
-
--- ARGV goes on with (id, list) pairs, all computed at one position of the log.
-function api.store()
-  local version = tonumber(string.match(given.position, '%d+'))
-  if version < read_meta().floor or not in_log(given.position, given.entry_id) then return end
-  local lists, owner = key('fresh:' .. given.kind), LIST_KINDS[given.kind]
-  local deleted = call('EXISTS', key('deleted:' .. owner)) == 1
-  for i = 3, #ARGV, 2 do
-    local id, list = ARGV[i], ARGV[i + 1]
-    local is_deleted = deleted and call('ZSCORE', key('deleted:' .. owner), id)
-    if not is_deleted and later(list, call('HGET', lists, id)) == list then
-      call('HSET', lists, id, list)
-      if given.kind == 'recommend' then
-        local written, _, seen = read_mark(call('HGET', key('marks:user'), id))
-        if seen ~= '' and written <= version then
-          call('HSET', key('marks:user'), id, make_mark(written, written, ''))
-        end
-      end
-    end
-  end
-end
-
--- Drop one page of the fresh lists or marks that a published generation has overtaken.
-function api.sweep()
-  local floor = read_meta().floor
-  local page = call('HSCAN', key(given.hash), given.cursor, 'COUNT', 1000)
-  local is_mark = string.sub(given.hash, 1, 5) == 'marks'
-  for i = 1, #page[2], 2 do
-    local version = struct.unpack('<d', page[2][i + 1])
-    if version < floor or (is_mark and version == floor) then
-      call('HDEL', key(given.hash), page[2][i])
-    end
-  end
-  return page[1]
 end

@@ -1,63 +1,116 @@
--- A worker's side of the queues.
+-- A worker's side of the queues. Each of its lanes, which are threads, holds one batch of one
+-- namespace, and its other lanes leave that namespace alone meanwhile.
 
-local function take_batch(queue, most)
-  local ids, bytes = {}, 0
-  while #ids < most and bytes < given.most_bytes do
-    local id = call('LPOP', queue_key(queue))
+local MOST_SORTED = 5000
+
+local function lanes_key(worker) return 'gpucf:lanes:' .. worker end
+
+local function sort_into_lines(queue)
+  local lines, prefixes = {}, {}
+  for _, id in ipairs(call('LPOP', queue_key(queue), MOST_SORTED) or {}) do
+    local prefix = call('HGET', job_key(id), 'prefix') or NO_NAMESPACE
+    if not lines[prefix] then lines[prefix], prefixes[#prefixes + 1] = {}, prefix end
+    table.insert(lines[prefix], id)
+  end
+  for _, prefix in ipairs(prefixes) do join_line(queue, prefix, 'RPUSH', lines[prefix]) end
+end
+
+-- The namespaces that a worker's lanes are at work on, and per lane the jobs that it still holds.
+local function held_by(worker)
+  local prefixes, jobs = {}, {}
+  for lane, text in pairs(read_hash(lanes_key(worker))) do
+    local batch, ids = cjson.decode(text), {}
+    local is_held = call('SMISMEMBER', claims_key(worker), unpack(batch.ids))
+    for i, id in ipairs(batch.ids) do
+      if is_held[i] == 1 then ids[#ids + 1] = id end
+    end
+    if #ids > 0 then prefixes[batch.prefix], jobs[lane] = true, ids else call('HDEL', lanes_key(worker), lane) end
+  end
+  return prefixes, jobs
+end
+
+local function next_in_turn(queue, held)
+  for _, prefix in ipairs(call('LRANGE', turns_key(queue), 0, given.lanes)) do
+    if not held[prefix] then return prefix end
+  end
+end
+
+local function take_batch(queue, prefix, most)
+  local line, now, ids, bytes, work = line_key(queue, prefix), clock(), {}, 0, 0
+  for _ = 1, MOST_SORTED do
+    local id = #ids < most and bytes < given.most_bytes and work < given.most_work and call('LPOP', line)
     if not id then break end
-    local size = call('HSTRLEN', job_key(id), 'data')
-    if size > 0 then
+    local job = call('HMGET', job_key(id), 'status', 'crashes', 'work')
+    if job[1] == 'queued' then -- RQ's own tools may have cancelled or deleted it
       -- A job whose worker died runs alone, so that it cannot take others down with it again.
-      local alone = call('HEXISTS', job_key(id), 'crashes') == 1
-      if alone and #ids > 0 then
-        call('LPUSH', queue_key(queue), id)
+      if job[2] and #ids > 0 then
+        call('LPUSH', line, id)
         break
       end
-      call('HSET', job_key(id), 'status', 'started', 'started_at', given.now,
+      call('HSET', job_key(id), 'status', 'started', 'started_at', given.now, 'claimed_at', now,
         'worker_name', given.worker, 'origin', queue)
       call('PERSIST', job_key(id))
       -- No expiry here: RQ's own clean-up would fail a job that the leases are about to requeue.
       call('ZADD', 'rq:wip:' .. queue, '+inf', id .. ':' .. given.worker)
-      call('SADD', claims_key(given.worker), id)
-      ids[#ids + 1], bytes = id, bytes + size
-      if alone then break end
+      ids[#ids + 1] = id
+      bytes, work = bytes + call('HSTRLEN', job_key(id), 'data'), work + (job[3] or 0)
+      if job[2] then break end
     end
   end
+  call('LREM', turns_key(queue), 1, prefix)
+  if call('EXISTS', line) == 1 then call('RPUSH', turns_key(queue), prefix) end
   return ids
 end
 
-function api.claim()
-  local ids = call('SMEMBERS', claims_key(given.worker)) -- any left by a lost reply
-  if #ids == 0 and call('EXISTS', 'rq:suspended') == 0 then
-    for _, queue in ipairs(given.queues) do
-      if #ids == 0 then ids = take_batch(queue.name, queue.most) end
-      if call('LLEN', queue_key(queue.name)) > 0 then ring(queue.name) end
-    end
-    if #ids > 0 then call('ZADD', LEASES, clock() + given.lease_s, given.worker) end
+-- For what is left: any worker, or where this one is at work on it, those that are not.
+local function call_for_help(queue, held)
+  if call('EXISTS', queue_key(queue)) == 1 or next_in_turn(queue, held) then return ring(queue) end
+  if call('EXISTS', turns_key(queue)) == 0 then return end
+  for _, other in ipairs(workers_for(queue)) do
+    if other ~= given.worker and next_in_turn(queue, (held_by(other))) then ring(queue, other) end
   end
-  local jobs = {}
-  for _, id in ipairs(ids) do
-    local job = call('HMGET', job_key(id), 'data', 'origin', 'queued_at', 'success_callback_name',
-      'failure_callback_name', 'stopped_callback_name', 'webhooks')
-    local hooks = (job[4] or '') .. (job[5] or '') .. (job[6] or '') .. (job[7] or '')
-    local waited = job[3] and clock() - job[3] or 0
-    jobs[#jobs + 1] = { id, job[1] or '', job[2] or '', tostring(waited), #hooks }
-  end
-  return jobs
 end
 
--- ARGV goes on with (id, outcome, payload) per job. Returns the jobs that have RQ dependents.
-function api.finish()
-  local now, with_dependents = clock(), {}
-  for i = 3, #ARGV, 3 do
-    local id = ARGV[i]
-    local queue = unclaim(given.worker, id)
-    if queue then settle(id, queue, ARGV[i + 1], ARGV[i + 2], now) end
-    if call('EXISTS', job_key(id) .. ':dependents') == 1 and not is_active(id) then
-      with_dependents[#with_dependents + 1] = id
+local function take_next(held)
+  for _, queue in ipairs(given.queues) do
+    sort_into_lines(queue.name)
+    local prefix, ids
+    for _ = 1, 10 do -- a line may hold only cancelled jobs
+      prefix = next_in_turn(queue.name, queue.insists and {} or held)
+      ids = prefix and take_batch(queue.name, prefix, queue.most) or {}
+      if #ids > 0 or not prefix then break end
+    end
+    if #ids > 0 then
+      call('SADD', claims_key(given.worker), unpack(ids))
+      call('HSET', lanes_key(given.worker), given.lane, cjson.encode({ prefix = prefix, ids = ids }))
+      call('ZADD', LEASES, clock() + given.lease_s, given.worker)
+      held[prefix] = true
+      return ids
     end
   end
-  return with_dependents
+  return {}
+end
+
+function api.claim()
+  even_when_full()
+  local held, unfinished = held_by(given.worker)
+  local ids = unfinished[given.lane] or {} -- left by a lost reply
+  if #ids == 0 and call('EXISTS', 'rq:suspended') == 0 then
+    ids = take_next(held)
+    for _, queue in ipairs(given.served) do call_for_help(queue, held) end
+  end
+  local jobs, now = {}, clock()
+  for _, id in ipairs(ids) do
+    local job = call('HMGET', job_key(id), 'data', 'origin', 'queued_at', 'success_callback_name',
+      'failure_callback_name', 'stopped_callback_name', 'webhooks', 'wanted_version', 'awaited',
+      'awaited_error')
+    local hooks = (job[4] or '') .. (job[5] or '') .. (job[6] or '') .. (job[7] or '')
+    jobs[#jobs + 1] = {
+      id, job[1] or '', job[2] or '', tostring(job[3] and now - job[3] or 0), #hooks,
+      tonumber(job[8] or '') or false, job[9] and (job[10] or ''),
+    }
+  end
+  return jobs
 end
 
 local function dismiss(worker, crashed)
@@ -67,15 +120,19 @@ local function dismiss(worker, crashed)
       if crashed and call('HINCRBY', job_key(id), 'crashes', 1) >= given.most_crashes then
         settle(id, queue, FAILED, given.crash_error, clock())
       else
-        push(id, true)
+        push_at_front(id)
       end
     end
   end
+  add_up()
   local record = 'rq:worker:' .. worker
   call('ZREM', LEASES, worker)
-  call('DEL', record)
+  call('DEL', record, lanes_key(worker))
   call('SREM', 'rq:workers', record)
-  for _, queue in ipairs(given.all_queues) do call('SREM', 'rq:workers:' .. queue, record) end
+  for _, queue in ipairs(given.all_queues) do
+    call('SREM', 'rq:workers:' .. queue, record)
+    call('DEL', 'gpucf:bell:' .. queue .. ':' .. worker)
+  end
 end
 
 function api.dismiss()
@@ -84,12 +141,14 @@ function api.dismiss()
 end
 
 -- Jobs that RQ's own tools delete or cancel never end, so nothing else would wake their waiters.
+-- Nor must a query go on waiting for a job that has lost all its workers.
 local function wake_if_stranded(id, queue)
   local job = call('HMGET', job_key(id), 'status', 'awaited')
   if job[1] ~= 'deferred' or not job[2] then return end
   local awaited = cjson.decode(job[2])
   for i = #awaited, 1, -1 do
-    if is_active(awaited[i]) then return end
+    local origin = is_active(awaited[i]) and call('HGET', job_key(awaited[i]), 'origin')
+    if origin and (origin == queue or #workers_for(origin) > 0) then return end
   end
   for _, other in ipairs(awaited) do call('SREM', waiters_key(other), id) end
   wake(id, queue)
@@ -116,5 +175,6 @@ function api.heartbeat()
       wake_if_stranded(id, queue)
     end
   end
+  forget_waiting_if_idle()
   return dead
 end

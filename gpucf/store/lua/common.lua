@@ -6,6 +6,8 @@ local api = {}
 local call = redis.call
 local given = cjson.decode(ARGV[2])
 
+local STREAM_NODE_BYTES = 4096 -- the default of stream-node-max-bytes
+
 local function refuse(error_class, message)
   error('<<' .. error_class .. '|' .. message .. '>>')
 end
@@ -83,3 +85,12 @@ local function description_of(id)
 end
 
 local LIST_KINDS = { recommend = 'user', similar_users = 'user', similar_items = 'item' }
+
+-- Of two cached lists, or of one and false.
+local function later(list, other)
+  if not (list and other) then return list or other end
+  local version, time = struct.unpack('<dd', list)
+  local other_version, other_time = struct.unpack('<dd', other)
+  if version ~= other_version then return version > other_version and list or other end
+  return time >= other_time and list or other
+end

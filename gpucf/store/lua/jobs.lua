@@ -1,11 +1,16 @@
 -- Jobs, in RQ's own records. RQ's worker cannot claim from two queues atomically, nor many jobs at
 -- once, so claims are kept here: a set per worker, valid while that worker's lease is.
+-- Workers sort RQ's queues into a line per namespace, and the lines take turns. A namespace is
+-- known here by the prefix of its keys.
 
-local SUCCESSFUL, FAILED = '1', '2' -- rq.results.Result.Type
-local LEASES = 'gpucf:leases'
+local LEASES, WAITING = 'gpucf:leases', 'gpucf:waiting'
+local NO_NAMESPACE = 'gpucf:' -- of jobs that RQ's own tools enqueued
+local JOB_OVERHEAD = 1500 -- bytes
 
 local function job_key(id) return 'rq:job:' .. id end
 local function queue_key(queue) return 'rq:queue:' .. queue end
+local function turns_key(queue) return 'gpucf:turns:' .. queue end
+local function line_key(queue, prefix) return prefix .. 'line:' .. queue end
 local function claims_key(worker) return 'gpucf:claims:' .. worker end
 local function waiters_key(id) return 'gpucf:waiters:' .. id end
 
@@ -14,35 +19,47 @@ local function is_active(id)
   return status == 'queued' or status == 'started' or status == 'deferred'
 end
 
--- Idle workers block on the bell, since no command blocks on two queues without popping.
-local function ring(queue)
-  local bell = 'gpucf:bell:' .. queue
+-- The live ones.
+local function workers_for(queue)
+  local names = {}
+  for _, name in ipairs(call('ZRANGEBYSCORE', LEASES, clock(), '+inf')) do
+    if call('SISMEMBER', 'rq:workers:' .. queue, 'rq:worker:' .. name) == 1 then
+      names[#names + 1] = name
+    end
+  end
+  return names
+end
+
+-- Idle workers block on bells, since no command blocks on two queues without popping.
+local function ring(queue, worker)
+  local bell = 'gpucf:bell:' .. queue .. (worker and ':' .. worker or '')
   if call('EXISTS', bell) == 0 then call('RPUSH', bell, 1) end
 end
 
-local function push(id, at_front)
-  local queue = call('HGET', job_key(id), 'origin')
-  if not queue then return end
-  call('HSET', job_key(id), 'status', 'queued', 'queued_at', clock())
-  call(at_front and 'LPUSH' or 'RPUSH', queue_key(queue), id)
-  ring(queue)
-end
-
-local function check_room(queue, most)
-  if call('LLEN', queue_key(queue)) >= most then
-    refuse('Overloaded', 'the queue ' .. queue .. ' already holds ' .. most ..
-      ' jobs; add workers or try again later')
+local function join_line(queue, prefix, command, ids)
+  if call(command, line_key(queue, prefix), unpack(ids)) == #ids then
+    call('RPUSH', turns_key(queue), prefix)
   end
 end
 
-local function enqueue(job)
+local function push_at_front(id)
+  local job = call('HMGET', job_key(id), 'origin', 'prefix')
+  if not job[1] then return end
+  call('HSET', job_key(id), 'status', 'queued', 'queued_at', clock())
+  join_line(job[1], job[2] or NO_NAMESPACE, 'LPUSH', { id })
+  ring(job[1])
+end
+
+-- Further arguments are fields of the job and their values.
+local function enqueue(job, ...)
   if call('EXISTS', job_key(job.id)) == 1 then return end
-  call('HSET', job_key(job.id), 'data', job.data, 'origin', job.queue,
+  local now = clock()
+  call('HSET', job_key(job.id), 'data', job.data, 'origin', job.queue, 'prefix', given.prefix,
     'description', job.description, 'created_at', job.now, 'enqueued_at', job.now,
-    'accepted_at', clock())
-  if job.result_ttl then call('HSET', job_key(job.id), 'result_ttl', job.result_ttl) end
+    'accepted_at', now, 'queued_at', now, 'status', 'queued', ...)
   call('SADD', 'rq:queues', queue_key(job.queue))
-  push(job.id)
+  call('RPUSH', queue_key(job.queue), job.id)
+  ring(job.queue)
 end
 
 -- Take a job from a worker. Returns its queue, or nothing if the worker no longer holds it.
@@ -56,6 +73,7 @@ end
 -- Park a claimed job until the others have ended. It then runs again.
 local function defer(worker, id, others)
   local queue = unclaim(worker, id)
+  if not queue then return end
   call('HSET', job_key(id), 'status', 'deferred', 'pending', #others,
     'awaited', cjson.encode(others))
   call('HDEL', job_key(id), 'awaited_error')
@@ -65,7 +83,7 @@ end
 
 local function wake(id, queue)
   call('ZREM', 'rq:deferred:' .. queue, id)
-  push(id, true)
+  push_at_front(id)
 end
 
 local function wake_waiters(id, failure)
@@ -80,49 +98,54 @@ local function wake_waiters(id, failure)
   if #waiters > 0 then call('DEL', waiters_key(id)) end
 end
 
-local function note_applied(applies)
-  local version, meta = string.match(applies, '^(%d+) (.*)')
-  if tonumber(version) > tonumber(call('HGET', meta, 'applied') or 0) then
-    call('HSET', meta, 'applied', version)
-  end
+-- The submitted jobs that have yet to end, and their bytes.
+local function count_waiting(prefix, jobs, bytes)
+  call('HINCRBY', WAITING, 'bytes', bytes)
+  call('HINCRBY', WAITING, prefix .. 'bytes', bytes)
+  if call('HINCRBY', WAITING, prefix, jobs) <= 0 then call('HDEL', WAITING, prefix, prefix .. 'bytes') end
 end
 
-local function settle(id, queue, outcome, payload, now)
-  local failed = outcome == FAILED
-  local ttl = given.failure_ttl
-  if not failed then
-    local job = call('HMGET', job_key(id), 'result_ttl', 'applies')
-    if job[2] then note_applied(job[2]) end
-    local own = tonumber(job[1] or '')
-    ttl = (own and own > 0) and math.min(own, given.result_ttl) or given.result_ttl
+-- Jobs that RQ's own tools delete or cancel are still counted, until there is no job at all.
+local function forget_waiting_if_idle()
+  for _, queue in ipairs(given.all_queues) do
+    local keys = { queue_key(queue), turns_key(queue), 'rq:wip:' .. queue, 'rq:deferred:' .. queue }
+    if call('EXISTS', unpack(keys)) > 0 then return false end
   end
-  call('HSET', job_key(id), 'status', failed and 'failed' or 'finished', 'ended_at', given.now)
-  call('XADD', 'rq:results:' .. id, '*', 'type', outcome, 'worker_name', given.worker,
-    failed and 'exc_string' or 'return_value', payload)
-  call('EXPIRE', job_key(id), ttl)
-  call('EXPIRE', 'rq:results:' .. id, ttl)
-  call('ZADD', (failed and 'rq:failed:' or 'rq:finished:') .. queue, math.floor(now) + ttl, id)
-  wake_waiters(id, failed and payload)
+  return call('DEL', WAITING) == 1
 end
 
+-- Each namespace may fill half of the room that the others leave.
+local function has_place(bytes)
+  local waiting = call('HMGET', WAITING, given.prefix, given.prefix .. 'bytes', 'bytes')
+  local jobs, own, all = tonumber(waiting[1] or 0), tonumber(waiting[2] or 0), tonumber(waiting[3] or 0)
+  if all + bytes > SMALLEST_BUDGET / 2 and clock() > room('measured_at', 0) + 5 then return nil end
+  if jobs < given.most and own + bytes <= (budget() - all + own) / 2 then return true end
+  if forget_waiting_if_idle() then return has_place(bytes) end
+  if jobs == 0 then refuse('Overloaded', 'Redis has no room for this query; raise its maxmemory') end
+  refuse('Overloaded', jobs .. ' jobs of this namespace are waiting already; add workers or try again later')
+end
+
+-- Returns nothing if the room must be measured first.
 function api.submit()
-  local meta = given.must_exist and require_meta() or read_meta()
-  if call('EXISTS', job_key(given.job.id)) == 0 then check_room(given.job.queue, given.most) end
-  enqueue(given.job)
-  if given.job.note_version then
-    call('HSETNX', job_key(given.job.id), 'wanted_version', meta.version)
-  end
+  local meta, job = given.must_exist and require_meta() or read_meta(), given.job
+  if call('EXISTS', job_key(job.id)) == 1 then return 1 end
+  local bytes = #job.data + JOB_OVERHEAD
+  require_room(bytes)
+  if not has_place(bytes) then return false end
+  enqueue(job, 'wanted_version', meta.version, 'bytes', bytes, 'work', job.work or 0)
+  if job.result_ttl then call('HSET', job_key(job.id), 'result_ttl', job.result_ttl) end
+  count_waiting(given.prefix, 1, bytes)
+  return 1
 end
 
--- The job's status and data, and how many live workers serve its queue.
+-- The job's status and data, how many live workers serve its queue, the version up to which the
+-- namespace's writes are applied, and the latest notice of that.
 function api.inspect()
-  if given.prefix then read_meta() end
+  local applied = read_meta().applied
   local job = call('HMGET', job_key(given.id), 'status', 'origin', 'data')
-  local workers = 0
-  if job[2] then
-    for _, name in ipairs(call('ZRANGEBYSCORE', LEASES, clock(), '+inf')) do
-      workers = workers + call('SISMEMBER', 'rq:workers:' .. job[2], 'rq:worker:' .. name)
-    end
-  end
-  return { job[1], workers, given.with_data and job[3] or false }
+  local notice = call('XREVRANGE', key('applied'), '+', '-', 'COUNT', 1)[1]
+  return {
+    job[1], job[2] and #workers_for(job[2]) or 0, given.with_data and job[3] or false,
+    tonumber(applied or 0), notice and notice[1] or '0',
+  }
 end

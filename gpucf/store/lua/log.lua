@@ -3,8 +3,6 @@
 -- the settings and the meaning where it changes them.
 
 local UNTRIMMED = 'gpucf:untrimmed'
-local LONGEST_MARK = 8192
-local STREAM_NODE_BYTES = 4096 -- the default of stream-node-max-bytes
 local ENTRY_OVERHEAD = 100 -- bytes, so that many tiny writes also lead to a compaction
 
 local function before(position, other)
@@ -61,78 +59,13 @@ local function trim()
   call('ZREM', UNTRIMMED, given.prefix)
   if not position then return end
   call('XTRIM', key('log'), 'MINID', position)
+  call('HDEL', ROOM, 'overdrafts')
   for name, blob_position in pairs(read_hash(key('blobs'))) do
     if before(blob_position, position) then
       call('UNLINK', key('blob:' .. name))
       call('HDEL', key('blobs'), name)
     end
   end
-end
-
-local function mark_written(side, ids, version, seen)
-  local marks, deleted = key('marks:' .. side), key('deleted:' .. side)
-  local revive = given.kind ~= 'unrate' and call('EXISTS', deleted) == 1
-  for i, id in ipairs(ids) do
-    local mark = make_mark(version, version, '')
-    if seen then
-      local _, unknown_until, earlier = read_mark(call('HGET', marks, id))
-      if #earlier + #seen[i] <= math.max(LONGEST_MARK, #seen[i]) then
-        mark = make_mark(version, unknown_until, earlier .. seen[i])
-      end
-    end
-    call('HSET', marks, id, mark)
-    if revive then call('ZREM', deleted, id) end
-  end
-end
-
-local function mark_deleted(side, id, version)
-  call('ZADD', key('deleted:' .. side), version, id)
-  call('HDEL', key('marks:' .. side), id)
-  for kind, owner in pairs(LIST_KINDS) do
-    if owner == side then
-      call('HDEL', key('fresh:' .. kind), id)
-      call('HDEL', key('published:' .. kind), id)
-    end
-  end
-end
-
-local function void_all_lists(version)
-  call('HSET', key('meta'), 'floor', version)
-  call('UNLINK', key('marks:user'), key('marks:item'), key('deleted:user'), key('deleted:item'))
-  for kind in pairs(LIST_KINDS) do
-    call('UNLINK', key('fresh:' .. kind), key('published:' .. kind))
-  end
-end
-
--- What readers of the cache must know at once, without waiting for a worker.
-local function update_cache(version)
-  local kind = given.kind
-  if given.voids_all then
-    void_all_lists(version)
-  elseif given.users then
-    mark_written('user', given.users, version, given.seen)
-    mark_written('item', given.items, version)
-  elseif kind == 'delete_user' or kind == 'delete_item' then
-    for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
-  elseif kind == 'hide' or kind == 'show' then
-    for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
-  end
-  if given.described then keep(given.described, 'items:unmerged') end
-  for id, description in pairs(given.descriptions or {}) do
-    call('HSET', key('items'), id, overlaid(description, description_of(id)))
-    call('HDEL', key('items:unmerged'), id)
-  end
-end
-
--- What later writes are judged by. Cached lists are outdated once the data is read in another way.
-local function update_state(version, evidence)
-  if given.new_settings then
-    call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s)
-  end
-  if given.new_meaning then call('HSET', key('meta'), 'meaning', given.new_meaning) end
-  if given.outdates_lists then call('HSET', key('meta'), 'configured', version) end
-  if given.drops_evidence then call('DEL', key('evidence')) end
-  if evidence ~= '' then call('APPEND', key('evidence'), evidence) end
 end
 
 function api.state()
@@ -157,61 +90,34 @@ function api.upgrade()
   call('HSET', key('meta'), 'format', FORMAT_VERSION, 'meaning', given.new_meaning,
     'upgrade_settings', meta.settings, 'upgrade_meaning', given.new_meaning)
   if ARGV[3] ~= '' then call('SET', key('evidence'), ARGV[3]) end
+  call('HSET', key('meta'), 'pairs', given.pairs)
+  for kind in pairs(LIST_KINDS) do -- format 1 kept no count of their bytes
+    local pool = key('fresh:' .. kind)
+    local one = call('HRANDFIELD', pool)
+    if one then charge(pool, call('HLEN', pool) * (call('HSTRLEN', pool, one) + LIST_OVERHEAD)) end
+  end
 end
 
--- Log a write and enqueue its job. ARGV goes on with the packed write and its evidence. Returns its
--- receipt, or nothing if it must be prepared again: what it was checked against has changed, or
--- descriptions wait to be merged.
-function api.append()
-  local meta, receipt_key = read_meta(), key('receipt:' .. given.once)
-  local receipt = call('GET', receipt_key)
-  if receipt then return receipt end
-  if clock() >= given.prepared_at + given.receipt_ttl then -- a receipt would have expired by now
-    refuse('ServerUnreachable', 'Redis was out of reach for too long to repeat it safely')
-  end
-  if meta.format == '1' or meta.settings ~= given.settings or meta.meaning ~= given.meaning then
-    return false
-  end
-  if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
-  check_room(given.job.queue, given.most)
-  if is_lost(given.blob) or is_lost(given.described) then
-    refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
-  end
-
-  local version = meta.version + 1
-  local position = version .. '-0'
-  local logged_bytes = add_entry(meta, position, given.job.id, given.blob, ARGV[3], given.blob ~= nil)
-  call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0)
-  local adds = given.kind == 'rate' or given.kind == 'record' or given.kind == 'replace'
-  local first = adds and call('HSETNX', key('meta'), 'rated', 1) == 1
-  if given.blob and (given.kind == 'replace' or (first and given.kind == 'rate')) then
-    set_snapshot(given.blob, position, logged_bytes)
-    given.voids_all = true
-  end
-  if given.kind == 'replace' then call('HDEL', key('meta'), 'choice') end
-  update_state(version, ARGV[4])
-  update_cache(version)
-  enqueue(given.job)
-  call('HSET', job_key(given.job.id), 'applies', version .. ' ' .. key('meta'))
-  call('ZADD', 'gpucf:namespaces', clock(), given.namespace)
-  receipt = version .. ' ' .. given.job.id .. ' ' .. given.digest
-  call('SET', receipt_key, receipt, 'EX', given.receipt_ttl)
-  return receipt
-end
-
--- The entries after the reader's position. Where that is gone, 1 and the snapshot's own entry.
+-- The entries after the reader's position, and whether those are all up to `last`. Where the
+-- position is gone, 1 and the snapshot's own entry.
 function api.read()
   local meta, entries = require_meta(), {}
   local at_start = given.position == '0-0' and not meta.snapshot
     and #call('XRANGE', key('log'), '1-0', '1-0') == 1
   if not (at_start or in_log(given.position, given.entry_id)) then
     local start = meta.snapshot_position
-    return { cjson.encode(meta), 1, start and call('XRANGE', key('log'), start, start) or {} }
+    return { cjson.encode(meta), 1, start and call('XRANGE', key('log'), start, start) or {}, 0 }
   end
-  if given.position ~= given.last then
-    entries = call('XRANGE', key('log'), '(' .. given.position, given.last, 'COUNT', given.most)
+  local position, bytes, is_last = given.position, 0, given.position == given.last
+  while not is_last and bytes < given.most_bytes do
+    local some = call('XRANGE', key('log'), '(' .. position, given.last, 'COUNT', 16)
+    for _, entry in ipairs(some) do
+      entries[#entries + 1], position = entry, entry[1]
+      bytes = bytes + #entry[2][4] + 10 * ENTRY_OVERHEAD
+    end
+    is_last = #some < 16 or position == given.last
   end
-  return { cjson.encode(meta), 0, entries }
+  return { cjson.encode(meta), 0, entries, is_last and 1 or 0 }
 end
 
 -- ARGV goes on with ids.

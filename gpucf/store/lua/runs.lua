@@ -2,7 +2,6 @@
 -- at it has a token, so that a worker which was taken for dead can no longer change anything.
 
 local DUE, SCHEDULES = 'gpucf:due', 'gpucf:schedules'
-local PAUSE_AFTER_FAILED_COMPACTION_S = 60
 
 local function clear_run()
   call('UNLINK', key('run'))
@@ -85,9 +84,10 @@ function api.pin()
   if not run then return false end
   if run.position then return run.position end
   if is_lost(given.blob) or (given.learned_at or meta.floor) < meta.floor then return false end
+  even_when_full()
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
   local logged_bytes = add_entry(meta, position, given.token, given.blob, ARGV[3], true)
-  call('HSET', key('meta'), 'choice', given.choice or 'null')
+  call('HSET', key('meta'), 'choice', given.choice or 'null', 'pairs', given.pairs)
   if given.learned_at then call('HSET', key('meta'), 'learned', clock()) end
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
@@ -109,6 +109,7 @@ function api.fan_out()
   if run and run.shards then return 1 end
   if not (run and holds_claim()) then return false end
   local ids = {}
+  require_room(#given.shards * JOB_OVERHEAD)
   call('HSET', key('run'), 'shards', #given.shards, 'users', given.users, 'items', given.items)
   for i, shard in ipairs(given.shards) do
     enqueue(shard)
@@ -121,21 +122,19 @@ end
 -- ARGV goes on with (id, list) pairs, or with nothing to ask whether the run still stands.
 function api.stage()
   if not current_run(read_meta()) then return false end
-  if #ARGV > 2 then call('HSET', key('staged:' .. given.kind), unpack(ARGV, 3)) end
+  if #ARGV > 2 then
+    require_room(given.bytes)
+    call('HSET', key('staged:' .. given.kind), unpack(ARGV, 3))
+  end
   return 1
 end
 
+-- A compaction says how long the next should wait, and whether it has brought the awaited tables.
 function api.release()
-  if call('HGET', key('run'), 'job') == given.job_id and holds_claim() then clear_run() end
-end
-
-function api.request_compaction()
-  local meta = require_meta()
-  if is_active(meta.compaction) then return end
-  local last = call('HMGET', job_key(meta.compaction or ''), 'status', 'accepted_at')
-  if last[1] == 'failed' and clock() - last[2] < PAUSE_AFTER_FAILED_COMPACTION_S then return end
-  enqueue(given.job)
-  call('HSET', key('meta'), 'compaction', given.job.id)
+  if call('HGET', key('run'), 'job') ~= given.job_id or not holds_claim() then return end
+  clear_run()
+  if given.pause_s then call('HSET', key('meta'), 'compact_after', clock() + given.pause_s) end
+  if given.wakes then wake_waiters(given.job_id) end
 end
 
 function api.schedule()

@@ -1,0 +1,113 @@
+-- A write enters the log, with all that readers must see at the same moment.
+
+local REMOVES = { unrate = true, delete_user = true, delete_item = true }
+local ADDS = { rate = true, record = true, replace = true }
+local MOST_UNREFRESHED, MOST_OVERDRAFTS = 1000, 100000
+
+-- What readers of the cache must know at once, without waiting for a worker.
+local function update_cache(meta, version)
+  local kind = given.kind
+  if given.rows then note_changed(meta, version, given.rows) end
+  if given.voids_all then
+    void_all_lists(version)
+  elseif given.users then
+    mark_written('user', given.users, version, given.seen)
+    mark_written('item', given.items, version)
+    if given.seen and call('ZCARD', key('unrefreshed')) < MOST_UNREFRESHED then
+      for _, user in ipairs(given.users) do call('ZADD', key('unrefreshed'), version, user) end
+    end
+  elseif kind == 'delete_user' or kind == 'delete_item' then
+    for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
+  elseif kind == 'hide' or kind == 'show' then
+    for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
+  end
+  if kind == 'delete_user' then
+    call('HSET', key('meta'), 'erased', version)
+    call('ZADD', ERASURES, 'NX', clock() + given.erase_within_s, given.namespace)
+  end
+  if given.described then keep(given.described, 'items:unmerged') end
+  for id, description in pairs(given.descriptions or {}) do
+    call('HSET', key('items'), id, overlaid(description, description_of(id)))
+    call('HDEL', key('items:unmerged'), id)
+  end
+end
+
+-- What later writes are judged by. Cached lists are outdated once the data is read in another way.
+local function update_state(version, evidence)
+  if given.new_settings then
+    call('HSET', key('meta'), 'settings', given.new_settings, 'max_age_s', given.max_age_s)
+  end
+  if given.new_meaning then call('HSET', key('meta'), 'meaning', given.new_meaning) end
+  if given.outdates_lists then call('HSET', key('meta'), 'configured', version) end
+  if given.drops_evidence then call('DEL', key('evidence')) end
+  if evidence ~= '' then call('APPEND', key('evidence'), evidence) end
+end
+
+-- Removals and settings are how room is made, so a full Redis takes a good many of them.
+local function admit(meta)
+  local bytes = #ARGV[2] + #ARGV[3]
+  if not (REMOVES[given.kind] or given.kind == 'configure' or given.kind == 'hide') then
+    require_room(bytes)
+  elseif not find_room(bytes) and call('HINCRBY', ROOM, 'overdrafts', 1) > MOST_OVERDRAFTS then
+    refuse('Overloaded', 'Redis is full, and nothing was written; raise its maxmemory')
+  end
+  local lag = meta.version - (meta.applied or 0)
+  if lag >= given.most and is_active(meta.update) then
+    refuse('Overloaded', lag .. ' writes to this namespace are waiting already; add workers or try again later')
+  end
+end
+
+-- Writes share a job until a worker claims it. Returns its id.
+local function join_job(meta, version)
+  local id = meta.update
+  if not (id and call('HGET', job_key(id), 'status') == 'queued') then
+    id = 'w' .. version .. '-' .. given.job.id
+    given.job.id = id
+    enqueue(given.job, 'result_ttl', 0)
+    call('HSET', key('meta'), 'update', id)
+    call('ZADD', 'gpucf:lagging', 'NX', clock(), given.prefix)
+  end
+  call('HSET', job_key(id), 'applies', version .. ' ' .. key('meta'), 'wanted_version', version)
+  return id
+end
+
+-- Log a write and see that it has a job. ARGV goes on with the packed write and its evidence. Returns its
+-- receipt, or nothing if it must be prepared again: what it was checked against has changed, or
+-- descriptions wait to be merged.
+function api.append()
+  local meta, receipt_key = REMOVES[given.kind] and require_meta() or read_meta(), key('receipt:' .. given.once)
+  local receipt = call('GET', receipt_key)
+  if receipt then return receipt end
+  if clock() >= given.prepared_at + given.receipt_ttl then -- a receipt would have expired by now
+    refuse('ServerUnreachable', 'Redis was out of reach for too long to repeat it safely')
+  end
+  if meta.format == '1' or meta.settings ~= given.settings or meta.meaning ~= given.meaning then
+    return false
+  end
+  if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
+  admit(meta)
+  if is_lost(given.blob) or is_lost(given.described) then
+    refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
+  end
+
+  local version = meta.version + 1
+  local position = version .. '-0'
+  local logged_bytes = add_entry(meta, position, given.id, given.blob, ARGV[3], given.blob ~= nil)
+  call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0,
+    'written_at', clock())
+  local first = ADDS[given.kind] and not meta.rated and call('HSETNX', key('meta'), 'rated', 1) == 1
+  if given.blob and (given.kind == 'replace' or (first and given.kind == 'rate')) then
+    set_snapshot(given.blob, position, logged_bytes)
+    given.voids_all = true
+  end
+  if given.kind == 'replace' then call('HDEL', key('meta'), 'choice') end
+  update_state(version, ARGV[4])
+  update_cache(meta, version)
+  if given.kind == 'replace' or (ADDS[given.kind] and given.rows > tonumber(meta.pairs or 0)) then
+    call('HSET', key('meta'), 'pairs', given.rows) -- until a worker has counted them
+  end
+  call('ZADD', 'gpucf:namespaces', clock(), given.namespace)
+  receipt = version .. ' ' .. join_job(meta, version) .. ' ' .. given.signature
+  call('SET', receipt_key, receipt, 'EX', given.receipt_ttl)
+  return receipt
+end
