@@ -10,7 +10,7 @@ import hiredis
 from gpucf.store.link import Link
 
 MANY_SHARDS = "from gpucf_workers import shards; shards._SMALLEST_SHARD = 1\n"
-_HANDSHAKE = (b"AUTH", b"CLIENT", b"HELLO")
+_HANDSHAKE = (b"AUTH", b"CLIENT", b"EXISTS", b"HELLO")
 
 
 def step_of(command):

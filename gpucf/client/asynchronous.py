@@ -9,7 +9,7 @@ from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt,
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
 from gpucf.store.keys import Namespace
-from gpucf.store.link import RETRY_S, AsyncLink
+from gpucf.store.link import MAX_CONNECTIONS, RETRY_S, AsyncLink
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
 from gpucf.vocabulary import ListQueries, Queries
@@ -63,9 +63,10 @@ class AsyncClient(
         timeout: float | None = DEFAULT_TIMEOUT_S,
         retry: float = RETRY_S,
         max_queue: int = jobs.MAX_QUEUE_LENGTH,
+        max_connections: int = MAX_CONNECTIONS,
     ) -> None:
         super().__init__(namespace, timeout, retry, max_queue)
-        self._link = AsyncLink(url, float(retry))
+        self._link = AsyncLink(url, float(retry), max_connections)
 
     @property
     def cached(self) -> ListQueries[Later[Ranking | None], Later[list[Ranking | None]]]:

@@ -8,7 +8,7 @@ from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt,
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
 from gpucf.store.keys import Namespace
-from gpucf.store.link import RETRY_S, Link
+from gpucf.store.link import MAX_CONNECTIONS, RETRY_S, Link
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
 from gpucf.vocabulary import ListQueries, Queries
@@ -46,10 +46,11 @@ class Client(
         timeout: float | None = DEFAULT_TIMEOUT_S,
         retry: float = RETRY_S,
         max_queue: int = jobs.MAX_QUEUE_LENGTH,
+        max_connections: int = MAX_CONNECTIONS,
     ) -> None:
         """`timeout` is the seconds to wait for an answer, and `retry` for a lost server."""
         super().__init__(namespace, timeout, retry, max_queue)
-        self._link = Link(url, float(retry))
+        self._link = Link(url, float(retry), max_connections)
 
     @property
     def cached(self) -> ListQueries[Ranking | None, list[Ranking | None]]:

@@ -1,0 +1,92 @@
+"""What a Redis URL says."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, cast
+from urllib.parse import unquote, urlsplit
+
+import redis
+from redis.connection import parse_url, to_bool
+
+from gpucf.errors import InvalidInput
+from gpucf.store.address import resolve_url
+
+Address = tuple[str, int]
+Options = Mapping[str, Any]  # of a `redis.ConnectionPool`
+
+_SENTINEL_PORT = 26379
+_SENTINEL_URL = r"(?i)(rediss?)\+sentinel://([^/?#]*@)?([^/?#@]+)/([^/?#@]+)(/\d*)?(\?[^#]*)?"
+# An app's URL may hold these, but operations parse RESP2 bytes, and links do the retrying.
+_IGNORED = ("protocol", "decode_responses", "retry_on_timeout", "retry_on_error")
+_BAD_URL = (
+    "the Redis URL must look like redis://[user:password@]host:port/db, rediss://..., "
+    "unix:///path or redis+sentinel://[user:password@]host:port,host:port/name/db, with special "
+    "characters in the password percent-encoded"
+)
+
+
+class Endpoint:
+    """One server, or else the `primary_name` to ask the `sentinels` for."""
+
+    def __init__(self, url: str | None) -> None:
+        self.sentinels: list[Address] = []
+        self.primary_name = ""
+        self.sentinel_options: Options = {}
+        try:
+            options = self._parse(resolve_url(url))
+            self.max_connections: int | None = options.pop("max_connections", None)
+            if self.max_connections is not None and self.max_connections < 1:
+                raise ValueError
+            unconnected(options)  # rejects unknown options in the query
+        except (ValueError, TypeError, AttributeError, redis.RedisError):
+            raise InvalidInput(_BAD_URL) from None
+        self.options: Options = options
+
+    def __str__(self) -> str:
+        """Never with a password."""
+        if self.sentinels:
+            return f"{','.join(map(shown, self.sentinels))}/{self.primary_name}"
+        host, port = self.options.get("host", "localhost"), self.options.get("port", 6379)
+        return self.options.get("path") or shown((host, port))
+
+    def _parse(self, url: str) -> dict[str, Any]:
+        if "+sentinel" not in url.partition(":")[0].lower():
+            return _options(url)
+        if not (parts := re.fullmatch(_SENTINEL_URL, url)):
+            raise ValueError
+        scheme, login, hosts, name, db, query = parts.groups("")
+        self.primary_name = unquote(name)
+        self.sentinels = [_address(host) for host in hosts.split(",")]
+        options = _options(f"{scheme}://{login}{db}{query}")
+        own = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
+        if to_bool(options.pop("sentinel_ssl", scheme.lower() == "rediss")):  # type: ignore[no-untyped-call]
+            tls = {key: value for key, value in options.items() if key.startswith("ssl_")}
+            own |= tls | {"connection_class": redis.SSLConnection}
+        self.sentinel_options = own
+        return options
+
+
+def shown(address: Address) -> str:
+    return "{}:{}".format(*address)
+
+
+def unconnected(options: Options, **changes: Any) -> redis.Connection:
+    arguments = {**options, **changes, "protocol": 2, "driver_info": None}
+    return cast(redis.Connection, arguments.pop("connection_class", redis.Connection)(**arguments))
+
+
+def _options(url: str) -> dict[str, Any]:
+    parts = urlsplit(url)
+    # Past an unencoded / ? or #, part of a password would be taken for the host, and shown.
+    is_bare_path = parts.scheme == "unix" and not parts.netloc
+    if not is_bare_path and "@" in parts.path + parts.query + parts.fragment:
+        raise ValueError
+    options = parse_url(url)  # type: ignore[no-untyped-call]
+    return {key: value for key, value in options.items() if key not in _IGNORED}
+
+
+def _address(text: str) -> Address:
+    parts = urlsplit(f"//{text}")
+    if not parts.hostname:
+        raise ValueError
+    return parts.hostname, parts.port or _SENTINEL_PORT
