@@ -1,18 +1,18 @@
-"""Passwords, ACL users and TLS."""
+"""Passwords, ACL users, TLS, and servers in cluster mode."""
 
 import asyncio
 import logging
-import socket
-import subprocess
 import traceback
+from functools import partial
 
 import pytest
 
-from gpucf import AsyncClient, Client, GpucfError, InvalidInput, ServerUnreachable
+from gpucf import AsyncClient, Client, GpucfError, InvalidInput, ServerUnreachable, UnsafeServer
 from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
 from tests.oracle import EXAMPLE
-from tests.services import Server, work_off
+from tests.sentinel import Node, make_certificate
+from tests.services import Server, free_port, work_off
 
 SECRET = "hunter2"
 # As in docs/operations.md.
@@ -46,21 +46,14 @@ def test_a_password(caplog):
 def test_an_acl_user_with_the_documented_rule(server, caplog):
     server.redis.execute_command("ACL", "SETUSER", "gpucf", "on", f">{SECRET}", *ACL.split())
     assert_serves(f"unix://gpucf:{SECRET}@{server.socket}", caplog)
-    # On Redis 6.2 the rule denies CLIENT, with which redis-py only tries to give its name.
-    assert {entry["object"] for entry in server.redis.acl_log()} <= {"client"}
+    assert not server.redis.acl_log()
     assert not [key for key in server.redis.keys("*") if SECRET.encode() in server.redis.dump(key)]
 
 
 def test_tls_checks_the_certificate(tmp_path, caplog):
-    key, certificate = tmp_path / "key.pem", tmp_path / "certificate.pem"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
-    names = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", certificate]
-    subprocess.run(["openssl", *request.split(), *names], check=True, capture_output=True)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    files = ["--tls-key-file", key, "--tls-cert-file", certificate, "--tls-auth-clients", "no"]
-    with Server("--bind", "127.0.0.1", "--tls-port", str(port), *files, "--requirepass", SECRET):
-        url = f"rediss://:{SECRET}@127.0.0.1:{port}"
+    key, certificate = make_certificate(tmp_path)
+    with Node(password=SECRET, tls=(key, certificate)) as server:
+        url = f"rediss://:{SECRET}@127.0.0.1:{server.port}"
         with pytest.raises(ServerUnreachable, match="certificate verify failed"):
             Client(url, retry=0).status()
         assert_serves(f"{url}?ssl_ca_certs={certificate}", caplog)
@@ -96,3 +89,26 @@ def test_an_apps_own_url_options_do_not_change_the_replies(server):
     with Client(f"{server.url}?decode_responses=True&protocol=3&db=2") as client:
         assert client.rate_many(EXAMPLE).version == client.status().version == 1
     assert list(server.redis.info("keyspace")) == ["db2"]
+
+
+@pytest.mark.parametrize("has_slots", [False, True])
+def test_a_cluster_is_refused_on_every_call(has_slots):
+    port = str(free_port() - 10_000)  # the cluster's bus takes the free one
+    with Node(
+        "--port", port, "--cluster-enabled", "yes", "--rename-command", "HELLO", ""
+    ) as server:
+        if has_slots:
+            server.redis.execute_command("CLUSTER", "ADDSLOTS", *range(16384))
+        server.redis.execute_command("ACL", "SETUSER", "plain", "on", ">x", *ACL.split(), "-info")
+        for url in (server.url, f"{server.url}?db=1", f"unix://plain:x@{server.socket}"):
+            client = Client(url)
+            for call in (
+                partial(client.rate, "a", "x", 1),
+                partial(client.cached.recommend, "a"),
+                client.status,
+                partial(asyncio.run, AsyncClient(url).status()),
+                partial(work_off, url),
+            ):
+                with pytest.raises(UnsafeServer, match="cluster mode"):
+                    call()
+        assert server.redis.dbsize() == 0
