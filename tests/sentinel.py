@@ -92,7 +92,7 @@ class Replicated:
             self._attach_replica()
             for sentinel in self.sentinels:
                 with suppress(redis.ResponseError):  # Redis 6.2 keeps its own pace
-                    sentinel.ask("DEBUG", "INFO-PERIOD", 100, "PING-PERIOD", 100)
+                    sentinel.ask("DEBUG", "INFO-PERIOD", 100)
                 sentinel.ask("MONITOR", NAME, HOST, self.primary.port, sentinels // 2 + 1)
                 sentinel.ask("SET", NAME, "down-after-milliseconds", int(down_after_s * 1000))
                 sentinel.ask("SET", NAME, "failover-timeout", 3000)
@@ -133,7 +133,9 @@ class Replicated:
     def promote(self, kill=False):
         """By SENTINEL FAILOVER, after which the old primary still acts as one, or by killing it."""
         self.wait_until_able()
-        if kill:
+        if kill:  # an election needs the Sentinels to have met
+            others = len(self.sentinels) - 1
+            wait_until(lambda: all(len(s.ask("SENTINELS", NAME)) == others for s in self.sentinels))
             self.primary.kill()
         else:
             wait_until(self._starts_failover)

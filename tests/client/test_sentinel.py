@@ -44,7 +44,7 @@ def test_a_writer_a_waiting_call_and_a_worker_carry_on_through_failovers():
             client.increment("a", "x").job.result(60)
             writer, job = threads.submit(count), client.recompute()  # which no worker serves yet
             waiting = threads.submit(job.result, 60), threads.submit(asyncio.run, wait_for(job))
-            for kill in (False, True):
+            for kill in (True, False):
                 wait_for_writes()
                 servers.fail_over(kill)
             wait_for_writes()
