@@ -30,11 +30,11 @@ class Exchanges:
 
     def replies(self, commands: list[Command]) -> Steps[list[Any]]:
         match commands:
-            case [("XREAD", "BLOCK", _, "STREAMS", str(key), 0)]:
-                return self._awaited(commands, key)
+            case [("XREAD", "BLOCK", _, "STREAMS", str(key), after)]:
+                return self._awaited(commands, key, after)
         return self._accepted(commands)
 
-    def _awaited(self, commands: list[Command], key: str) -> Steps[list[Any]]:
+    def _awaited(self, commands: list[Command], key: str, after: bytes) -> Steps[list[Any]]:
         try:
             self._seats.pop()
         except IndexError:
@@ -44,7 +44,7 @@ class Exchanges:
                 return (yield from self._accepted(commands))
             finally:
                 self._seats.append(None)
-        return (yield from self._lookout.read(key, _block_s(commands[0]), self._accepted))
+        return (yield from self._lookout.read(key, after, _block_s(commands[0]), self._accepted))
 
     def _accepted(self, commands: list[Command]) -> Steps[list[Any]]:
         while True:

@@ -21,17 +21,21 @@ class Lookout:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
-        self._waiting: dict[Future[Any], bytes] = {}
+        self._waiting: dict[Future[Any], tuple[bytes, bytes]] = {}
         self._is_looking = False
 
     def read(
-        self, key: str, block_s: float, exchange: Callable[[list[Command]], Steps[list[Any]]]
+        self,
+        key: str,
+        after: bytes,
+        block_s: float,
+        exchange: Callable[[list[Command]], Steps[list[Any]]],
     ) -> Steps[list[Any]]:
-        """The replies to `XREAD BLOCK ... STREAMS key 0`."""
+        """The replies to `XREAD BLOCK ... STREAMS key after`."""
         found: Future[Any] = Future()
         try:
             with self._lock:
-                self._waiting[found] = key.encode()
+                self._waiting[found] = key.encode(), after
                 if not self._is_looking:
                     self._is_looking = start_thread("lookout", lambda: self._look(exchange))
             if (yield Done(found, block_s)):
@@ -40,7 +44,7 @@ class Lookout:
             with self._lock:
                 self._waiting.pop(found, None)
         # Only its own read can tell the call that there is nothing, or what is wrong.
-        return (yield from exchange([("XREAD", "STREAMS", key, 0)]))
+        return (yield from exchange([("XREAD", "STREAMS", key, after)]))
 
     def _look(self, exchange: Callable[[list[Command]], Steps[list[Any]]]) -> None:
         while True:
@@ -49,11 +53,11 @@ class Lookout:
                 if not waiting:
                     self._is_looking = False
                     return
-            keys = set(waiting.values())
+            keys = {key for key, _ in waiting.values()}
             with suppress(GpucfError):
                 [reply] = run_blocking(exchange([("XREAD", "STREAMS", *keys, *[0] * len(keys))]))
                 streams = {stream[0]: stream for stream in reply or ()}
-                for found, key in waiting.items():
-                    if key in streams and not found.done():
+                for found, (key, after) in waiting.items():
+                    if key in streams and streams[key][1][-1][0] != after and not found.done():
                         found.set_result(streams[key])
             time.sleep(max(_SHORTEST_PAUSE_S, len(keys) * _PAUSE_PER_STREAM_S))

@@ -56,7 +56,7 @@ def result(
         if found.status == "failed":
             break
         wait.check(found)
-        yield from wait.read(namespace.key("applied"), found.notice)
+        yield from wait.read(f"gpucf:applied:{namespace.prefix}", found.notice)
     seen, failure, has_ended = b"0", None, False
     while True:
         if entries := (yield from wait.read(f"rq:results:{job_id}", seen)):

@@ -62,7 +62,7 @@ def test_the_update_job_refreshes_the_lists(server, published):
 def test_a_large_write_drops_only_its_users_lists(published):
     published.rate_many([("u1", f"new{i}", 3) for i in range(appending.SMALL_WRITE + 1)])
     assert published.cached.recommend("u1") is None
-    assert published.recommend("u2").cached
+    assert published.cached.recommend("u2")
 
 
 def test_a_huge_write_or_a_swap_drops_all_lists(server, published, monkeypatch):
@@ -84,12 +84,48 @@ def test_hiding_showing_and_deleting_reach_the_cache_at_once(published):
     assert published.recommend("u1").ids == items[:10]
 
     published.delete_item(items[1])
-    published.delete_user(users[0])
     assert items[1] not in published.recommend("u1").ids
-    assert published.similar_users("u1", 3).ids == users[1:]
+    published.delete_user(users[0])
+    assert published.cached.similar_users("u1", 3).ids == users[1:]
     assert published.cached.recommend(users[0]) is published.cached.similar_items(items[1]) is None
     published.rate("u2", items[1], 4)
-    assert published.recommend("u1").ids == items[:10]
+    assert published.cached.recommend("u1").ids == items[:10]
+
+
+@pytest.mark.parametrize("step", [1, 3, 9])
+def test_a_list_is_good_until_a_twentieth_of_the_data_has_changed(server, published, step):
+    def write(share):
+        for start in range(0, count := round(share * len(ROWS)), step):
+            published.rate_many(
+                [("new", f"i{i}", 3) for i in range(start, min(start + step, count))]
+            )
+
+    write(0.04)
+    assert published.recommend("u1").cached
+    later = published.submit.recommend("u2")
+    work_off(server.url)
+    write(0.015)
+    assert_would_compute(published.recommend, "u1")
+    assert published.cached.recommend("u1")
+    assert published.recommend("u2") == later.result(0)
+    write(0.04)
+    assert_would_compute(published.recommend, "u2")
+
+
+def test_the_first_of_two_users_does_not_keep_an_empty_list(client):
+    client.rate("first", "x", 5).job.result()
+    assert not client.recommend("first")
+    client.rate_many([("second", "x", 5), ("second", "y", 5)])
+    assert client.recommend("first").ids == ["y"]
+
+
+def test_deleted_pairs_count_towards_that_share(server, published):
+    for item in ("i1", "i2", "i3", "i4", "i5"):
+        published.delete_item(item)
+    assert published.similar_items("i9").cached
+    work_off(server.url)
+    assert sum(item in ("i1", "i2", "i3", "i4", "i5") for _, item, _ in ROWS) > len(ROWS) / 20
+    assert_would_compute(published.similar_items, "i9")
 
 
 def test_filters_and_pages_are_served_from_the_cache(published):
@@ -137,7 +173,7 @@ def test_an_answer_is_left_cached_and_a_longer_one_is_computed(client):
     assert client.cached.recommend("nobody") is None
 
 
-def test_pages_past_the_cached_list_repeat_none_of_it(client):
+def test_pages_past_the_cached_list_repeat_none_of_it(service, client):
     client.configure(cache={"size": 12})
     client.rate_many(random_ratings(1, users=60, items=60))
     client.recompute().result()
@@ -148,7 +184,18 @@ def test_pages_past_the_cached_list_repeat_none_of_it(client):
     assert [page.ids for page in batch[::2]] == [whole[8:16], client.recommend("u2", 16).ids[8:]]
 
     first = client.recommend("u1", 8)
+    service.redis.hset(
+        f"gpucf:ns:{client.namespace}:meta", "span_end", 10**6
+    )  # so that it stays good
     others = [f"u{number}" for number in range(2, 60)]
     client.rate_many([(user, item, 5) for user in others for item in whole[14:24]]).job.result()
     later = [i for at in range(8, 32, 8) for i in client.recommend("u1", 8, offset=at).ids]
     assert len({*first.ids, *later}) == 32
+
+
+def test_a_batch_of_pages_past_the_cached_lists_is_one_job(server, published):
+    published.configure(cache={"size": 5})
+    published.recompute()
+    work_off(server.url)
+    assert_would_compute(published.recommend_many, USERS, 5, offset=5)
+    assert published.status().queues[0].depth == 1

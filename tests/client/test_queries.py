@@ -19,7 +19,7 @@ from gpucf import (
     UnknownJob,
     UnknownNamespace,
 )
-from gpucf.store import catalogue, jobs
+from gpucf.store import catalogue, waiting
 from tests.oracle import EXAMPLE, Oracle, assert_matches, random_ratings
 from tests.services import work_off
 from tests.strategies import writes
@@ -131,7 +131,7 @@ def test_jobs_wait_for_a_worker_and_are_found_by_id(server, lone):
 
 
 def test_a_wait_with_no_worker_ends_soon(lone, monkeypatch):
-    monkeypatch.setattr(jobs, "_NO_WORKER_S", 0.1)
+    monkeypatch.setattr(waiting, "_NO_WORKER_S", 0.1)
     lone.rate_many(EXAMPLE)
     with pytest.raises(ResultTimeout, match="`gpucf worker`"):
         lone.recommend("Bob")

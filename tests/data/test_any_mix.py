@@ -12,7 +12,7 @@ from gpucf import Client, Recommender
 from gpucf.data import blocks, ledger
 from gpucf.engine.model import Model
 from gpucf.kernels.choose import choose_backend
-from gpucf.store import runs
+from gpucf.store import upkeep
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.replica import Replica
@@ -127,7 +127,7 @@ def test_through_the_service(service, sequence, name):
     following = Replica(link, choose_backend("cpu"), namespace)
 
     def compact(client):
-        link.run(runs.request_compaction(namespace))
+        link.run(upkeep.request_compaction(namespace))
         client.recompute().result()
         return client
 

@@ -8,7 +8,7 @@ from gpucf import Client, Recommender
 from gpucf.engine.choosing import choice
 from gpucf.engine.choosing.search import Search
 from gpucf.engine.methods.auto import blend_of
-from gpucf.store import runs
+from gpucf.store import upkeep
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from tests.oracle import EXAMPLE
@@ -113,7 +113,7 @@ def test_lists_that_were_cached_before_a_table_came_are_made_again(service, clie
     client.rate_many(fads()).job.result()
     assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
     namespace = Namespace(client.namespace)
-    Link(service.url).run(runs.request_compaction(namespace))
+    Link(service.url).run(upkeep.request_compaction(namespace))
     wait_until(lambda: service.redis.hexists(f"{namespace.prefix}meta", "learned"))
     assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
 

@@ -6,6 +6,7 @@ from gpucf import Ranking, Recommender
 from gpucf.store import cache
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.lists import CacheAt
 from gpucf.store.log import Position
 from tests.oracle import EXAMPLE, random_ratings
 from tests.services import work_off
@@ -15,9 +16,10 @@ from tests.services import work_off
 def store(server):
     def store(receipt, ids, user="Bob", entry_id=None):
         ranking = Ranking(ids, [1.0] * len(ids), len(ids), receipt.version, 0.0)
-        position = Position(receipt.version, 0, entry_id or receipt.job.id)
+        [(_, entry)] = server.redis.xrange("gpucf:ns:default:log", receipt.version, count=1)
+        position = Position(receipt.version, 0, entry_id or entry[b"id"].decode())
         lists = {user: cache.pack(ranking, 100)}
-        Link(server.url).run(cache.store(Namespace("default"), "recommend", position, lists))
+        Link(server.url).run(CacheAt(Namespace("default"), position).store("recommend", lists, 100))
 
     return store
 

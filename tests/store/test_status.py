@@ -1,3 +1,7 @@
+import pytest
+from rq.suspension import resume, suspend
+
+from gpucf import JobFailed, UnknownId
 from gpucf.store.jobs import BULK, INTERACTIVE
 from tests.oracle import EXAMPLE
 from tests.services import wait_until, work_off
@@ -10,7 +14,7 @@ def test_with_no_worker_it_is_unhealthy_and_counts_what_waits(server, lone):
     lone.recompute()
     status = lone.status()
     assert (status.version, status.lag, status.namespaces) == (2, 2, ["other", "default"])
-    assert [(queue.name, queue.depth) for queue in status.queues] == [(INTERACTIVE, 3), (BULK, 1)]
+    assert [(queue.name, queue.depth) for queue in status.queues] == [(INTERACTIVE, 2), (BULK, 1)]
     assert not status.healthy
     assert status.problems == [f"no worker serves the queue {q}" for q in (INTERACTIVE, BULK)]
     assert status.server.persistence == "none"
@@ -19,7 +23,8 @@ def test_with_no_worker_it_is_unhealthy_and_counts_what_waits(server, lone):
 
 def test_it_shows_the_last_recompute_and_failures_and_queries_are_no_lag(server, lone):
     lone.rate_many(EXAMPLE)
-    bad = lone.submit.similar_users("Eve")
+    unknown, broken = lone.submit.similar_users("Eve"), lone.in_namespace("b").rate("a", "x", 1).job
+    server.redis.delete("gpucf:ns:b:log")
     lone.recompute()
     work_off(server.url)
     lone.submit.recommend("Bob")
@@ -28,9 +33,39 @@ def test_it_shows_the_last_recompute_and_failures_and_queries_are_no_lag(server,
     assert (status.lag, status.running_recompute) == (0, None)
     assert (last.version, last.users, last.items) == (1, 3, 5)
     assert [(failure.job, failure.description) for failure in status.failures] == [
-        (bad.id, "query in default")
+        (broken.id, "update in b")
     ]
-    assert "'Eve'" in status.failures[0].error
+    assert "missing from Redis" in status.failures[0].error
+    with pytest.raises(JobFailed, match="missing from Redis"):
+        broken.result(0)
+    with pytest.raises(UnknownId, match="'Eve'"):
+        unknown.result(0)
+
+
+def test_a_suspension_is_a_problem(server, lone):
+    suspend(server.redis)
+    assert "RQ is suspended, so workers take no jobs; run `rq resume`" in lone.status().problems
+    resume(server.redis)
+    assert not lone.status().suspended
+
+
+def test_a_lag_that_keeps_growing_is_a_problem_in_every_namespace(server, lone):
+    def age():
+        server.redis.zincrby("gpucf:lagging", -30, "gpucf:ns:busy:")
+
+    busy = lone.in_namespace("busy")
+    busy.rate("a", "x", 1)
+    assert not lone.status().growing_lags
+    age()
+    busy.rate("a", "x", 2)
+    assert "the lag of 'busy' keeps growing: 2 writes wait, the oldest for 30 s" in (
+        lone.status().problems
+    )
+    server.redis.hincrbyfloat("gpucf:ns:busy:meta", "written_at", -20)
+    assert not lone.status().growing_lags
+    work_off(server.url)
+    busy.rate("a", "x", 3)
+    assert not lone.status().growing_lags
 
 
 def test_with_workers_it_is_healthy_and_lists_them(client):

@@ -7,16 +7,15 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from gpucf import Client, InvalidInput, Overloaded, UnknownNamespace, UnsafeServer
+from gpucf import Client, InvalidInput, Overloaded, UnsafeServer
 from gpucf.data.interactions import Interactions
 from gpucf.kernels.choose import choose_backend
 from gpucf.store import log, payloads
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.replica import Replica
-from gpucf_workers.replicas import Replicas
 from tests.services import Server, wait_until, work_off
-from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert_published
+from tests.workers.lists import PREFIX, ROWS, USERS
 
 
 def repeats(count):
@@ -33,6 +32,7 @@ def test_the_log_and_its_blobs_level_off_with_no_recompute(server, lone, monkeyp
             lone.increment_many(repeats(size))
         assert len(server.redis.keys("*:blob:*")) >= 4
         work_off(server.url)
+        server.redis.hdel(f"{PREFIX}meta", "compact_after")
         Link(server.url).run(log.trim_overdue())
         assert server.redis.xlen(f"{PREFIX}log") == 1
         assert len(server.redis.keys("*:blob:*")) == server.redis.hlen(f"{PREFIX}blobs") == 1
@@ -59,18 +59,6 @@ def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):
     assert not server.redis.keys("rq:f[ia]*")
 
 
-def test_the_least_recently_used_namespace_makes_room(server, lone):
-    link, backend = Link(server.url), choose_backend("cpu")
-    for name in "abc":
-        lone.in_namespace(name).rate_many(ROWS)
-    size = Replicas(link, backend, 1).current(Namespace("a")).size_bytes
-    replicas = Replicas(link, backend, 2 * size)
-    for name in "abac":
-        replicas.current(Namespace(name))
-    assert list(replicas.versions()) == ["a", "c"]
-    assert len(replicas.current(Namespace("b")).model.matrix) == len(ROWS)
-
-
 def test_a_worker_that_is_far_behind_holds_one_large_write_at_a_time(server, lone):
     def peak_bytes_to_catch_up():
         replica = Replica(Link(server.url), choose_backend("cpu"), Namespace("default"))
@@ -87,53 +75,6 @@ def test_a_worker_that_is_far_behind_holds_one_large_write_at_a_time(server, lon
     for _ in range(10):
         lone.increment_many(repeats(20_000))
     assert peak_bytes_to_catch_up() < 2.5 * for_one
-
-
-def test_a_queue_that_is_too_long_refuses_whole_calls(server):
-    client = Client(server.url, max_queue=2)
-    client.rate_many(ROWS)
-    client.submit.recommend("u1")
-    before = set(server.redis.keys())
-    for call in (lambda: client.rate_many(ROWS * 30), lambda: client.submit.recommend("u1")):
-        with pytest.raises(Overloaded, match="already holds 2 jobs"):
-            call()
-    assert set(server.redis.keys()) == before
-    work_off(server.url)
-    assert client.rate("u1", "i1", 3).version == 2
-
-
-def test_a_full_redis_takes_no_writes_while_workers_drain_and_lists_are_read(server, lone):
-    lone.rate_many(ROWS)
-    lone.recompute()
-    work_off(server.url)
-    write, query, recompute = lone.rate(*ROWS[0]), ask(lone, ROWS), lone.recompute()
-    server.redis.config_set("maxmemory", 1)
-    server.redis.script_flush()
-    before = set(server.redis.keys())
-    for call in [
-        lambda: lone.rate("u1", "i1", 3),
-        lambda: lone.replace_all(ROWS),
-        lambda: lone.delete_user("u1"),
-        lambda: lone.configure(feedback="implicit"),
-        lambda: lone.submit.recommend("u1"),
-        lambda: lone.schedule(every=60),
-    ]:
-        with pytest.raises(Overloaded, match="Redis is full"):
-            call()
-    assert set(server.redis.keys()) == before
-    assert "Redis is full; raise its maxmemory" in lone.status().problems
-
-    work_off(server.url)
-    assert write.job.result(0).version == lone.status().version == 2
-    assert_answers(query, ROWS)
-    with pytest.raises(Overloaded):
-        recompute.result(0)
-    assert all(lone.cached.recommend_many(USERS))
-
-    server.redis.config_set("maxmemory", 0)
-    lone.recompute()
-    work_off(server.url)
-    assert_published(lone, ROWS, 2)
 
 
 def test_a_load_that_does_not_fit_leaves_redis_usable(server, lone):
@@ -159,16 +100,6 @@ def test_a_server_without_the_commands_of_redis_6_2_is_refused():
         with pytest.raises(UnsafeServer, match="too old"):
             client.rate("a", "x", 1)
         assert not old.redis.keys()
-
-
-@pytest.mark.parametrize(("budget_bytes", "held"), [(1 << 20, {"default": 1}), (len(ROWS), {})])
-def test_only_a_real_namespace_within_the_budget_is_preloaded(server, lone, budget_bytes, held):
-    lone.rate_many(ROWS)
-    replicas = Replicas(Link(server.url), choose_backend(), budget_bytes)
-    replicas.tend()
-    with pytest.raises(UnknownNamespace):
-        replicas.current(Namespace("mistyped"))
-    assert replicas.versions() == held
 
 
 def test_a_query_or_an_answer_too_large_for_redis_is_refused(server, lone, monkeypatch):

@@ -6,7 +6,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
 import pytest
 
 from gpucf import JobFailed
-from gpucf.store import runs
+from gpucf.store import upkeep
 from gpucf.store.claims import MOST_CRASHES
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -44,9 +44,9 @@ def wait_out_lease(client):
     wait_until(lambda: not client.status().workers)
 
 
-def stopped_after(step, fork, client, nth=1):
+def stopped_after(step, fork, client, nth=1, prelude=""):
     """A worker that stands still just after that step, and has lost its lease."""
-    worker = fork(MANY_SHARDS + signal_after(step, SIGSTOP, nth), lease_s=1)
+    worker = fork(prelude + MANY_SHARDS + signal_after(step, SIGSTOP, nth), lease_s=1)
     wait_until(lambda: client.status().workers)
     wait_out_lease(client)
     return worker
@@ -97,7 +97,7 @@ def test_a_kill_during_a_compaction_loses_nothing(server, lone, fork, step):
     lone.rate_many(ROWS)
     lone.rate_many(LATER)
     link = Link(server.url)
-    link.run(runs.request_compaction(Namespace("default")))
+    link.run(upkeep.request_compaction(Namespace("default")))
     assert exit_code(fork(signal_after(step, SIGKILL), lease_s=1)) == -SIGKILL
     wait_out_lease(lone)
     work_off(server.url)
@@ -113,7 +113,8 @@ def test_a_late_worker_changes_neither_a_result_nor_a_list(server, lone, fork):
     lone.rate_many(ROWS)
     work_off(server.url)
     query = ask(lone, ROWS)
-    late = stopped_after("read", fork, lone, nth=2)  # the first read preloads
+    only_jobs = "from gpucf_workers.executor import Executor; Executor.tend = lambda _: None\n"
+    late = stopped_after("read", fork, lone, prelude=only_jobs)
     assert query.status() == "started"
     lone.rate_many(LATER)
     work_off(server.url)

@@ -4,7 +4,7 @@ import pytest
 from rq import Queue
 
 from gpucf import JobFailed, Overloaded
-from gpucf.store import appending, runs
+from gpucf.store import appending, runs, upkeep
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -31,7 +31,7 @@ class Stepped:
 
     def step(self):
         claims = self._options.claims()
-        batch = self._link.run(claims.claim(self._options.queues, 0))
+        batch = self._link.run(claims.claim(0, *[self._options.queues] * 2))
         for kind, outcomes in self._executor.execute(batch):
             self._link.run(claims.finish(outcomes))
             self.kinds.append(kind)
@@ -137,7 +137,7 @@ def test_one_that_is_overtaken_every_time_ends_in_an_error(server, lone):
 def test_huge_writes_do_not_keep_a_compaction_from_ending(server, lone, monkeypatch):
     monkeypatch.setattr(appending, "MOST_MARKED_IDS", 3)
     lone.rate_many(ROWS)
-    Link(server.url).run(runs.request_compaction(Namespace("default")))
+    Link(server.url).run(upkeep.request_compaction(Namespace("default")))
 
     def write_after_every_pin(command):
         if step_of(command) == "pin":

@@ -6,9 +6,11 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.suspension import resume, suspend
 
-from gpucf import UnknownId
+from gpucf import ResultTimeout, UnknownId
 from gpucf.store.jobs import INTERACTIVE
+from gpucf.store.link import Link
 from gpucf_workers import jobs
+from gpucf_workers.options import WorkerOptions
 from tests.oracle import EXAMPLE
 from tests.services import work_off
 
@@ -32,7 +34,7 @@ def test_rq_reads_our_jobs_and_results(server, lone, queue):
     assert done.enqueued_at <= done.started_at <= done.ended_at
     assert done.return_value() == {"type": "Prediction", "one": list(good.result())}
     assert failed.latest_result().exc_string.startswith("UnknownId: unknown user 'Eve'")
-    assert set(queue.finished_job_registry.get_job_ids()) == {write.id, good.id}
+    assert set(queue.finished_job_registry.get_job_ids()) == {good.id}
     assert queue.failed_job_registry.get_job_ids() == [bad.id]
     assert queue.started_job_registry.count == 0
     assert 0 < server.redis.ttl(done.key) < server.redis.ttl(failed.key) <= 3600
@@ -49,6 +51,30 @@ def test_we_run_jobs_that_rq_enqueued_and_wake_their_dependents(server, lone, qu
     assert lone.job(first.id).result(0).ids == ["Alice"]
     with pytest.raises(UnknownId):
         lone.job(second.id).result(0)
+
+
+def test_a_requeued_job_is_waited_for(server, lone, queue):
+    lone.rate_many(EXAMPLE)
+    job = lone.submit.user_ratings("Eve")
+    work_off(server.url)
+    lone.rate("Eve", "Up", 4)
+    queue.failed_job_registry.requeue(job.id)
+    with pytest.raises(ResultTimeout):
+        job.result(0.05)
+    work_off(server.url)
+    assert job.result(0).ids == ["Up"]
+
+
+def test_a_job_that_rq_cancels_in_its_line_is_not_run(server, lone, queue):
+    lone.rate_many(EXAMPLE)
+    other = lone.in_namespace("other")
+    cancelled, kept = other.submit.trending(), lone.submit.trending()
+    claims = WorkerOptions().claims()
+    Link(server.url).run(claims.claim(0, [INTERACTIVE], [INTERACTIVE]))  # sorts them into lines
+    Link(server.url).run(claims.dismiss(crashed=False))
+    queue.fetch_job(cancelled.id).cancel()
+    work_off(server.url)
+    assert (cancelled.status(), kept.status()) == ("canceled", "finished")
 
 
 def test_rq_can_suspend_our_workers(server, lone):

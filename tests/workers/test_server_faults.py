@@ -55,7 +55,7 @@ def test_losing_every_reply_once_changes_nothing(server, lone, small_uploads):
     with Proxy(server, cuts) as proxy, Client(proxy.url) as client:
         rows = write_every_kind(client)
         query, recompute = ask(client, rows), client.recompute()
-        assert sum(queue.depth for queue in lone.status().queues) == 13
+        assert sum(queue.depth for queue in lone.status().queues) == 3
         work_off(proxy.url)
         assert_answers(query, rows)
         assert recompute.result(0).version == lone.status().version == 11
@@ -90,7 +90,7 @@ def test_a_write_whose_replies_never_come_says_that_it_may_have_applied(server, 
 
 
 def test_a_write_is_not_repeated_once_its_receipt_has_expired(server, lone, monkeypatch):
-    monkeypatch.setattr(appending, "_RECEIPT_TTL_S", 2)
+    monkeypatch.setattr(appending, "_LONGEST_RECEIPT_TTL_S", 2)
     lone.rate("a", "x", 1)
 
     def until_the_receipts_expire(command):

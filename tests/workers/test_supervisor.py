@@ -31,7 +31,7 @@ def test_what_dies_is_started_again(tmp_path):
         worker.suspend()
         job = client.recompute()
         claims = WorkerOptions(name=ready_workers(client)[0].name, lease_s=600).claims()
-        assert job.id in [claimed.id for claimed in Link(url).run(claims.claim([BULK], 0))]
+        assert job.id in [claimed.id for claimed in Link(url).run(claims.claim(0, [BULK], [BULK]))]
         worker.kill()
         assert job.result(60).users == 2
 

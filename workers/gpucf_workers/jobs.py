@@ -21,6 +21,7 @@ from gpucf.store.jobs import new_id
 from gpucf.store.link import Link
 from gpucf.store.lists import sweep
 from gpucf.store.runs import Run, Superseded
+from gpucf.validation import as_ids
 from gpucf_workers.answering import Answering
 from gpucf_workers.following import follow_up
 from gpucf_workers.replica import Replica
@@ -194,7 +195,7 @@ ALLOWED: dict[str, tuple[Handler, Callable[..., Any]]] = {
     f"{__name__}.{handler.__name__}": (handler, parse)
     for handler, parse in list[tuple[Handler, Callable[..., Any]]](
         [
-            (update, lambda users=(): None),  # a waiting job of format 1 names its users
+            (update, lambda users=(): as_ids(users)),  # a waiting job of format 1 names its users
             (query, query_from_json),
             (recompute, _nothing),
             (compact, _nothing),

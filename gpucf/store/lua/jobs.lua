@@ -4,13 +4,13 @@
 -- known here by the prefix of its keys.
 
 local LEASES, WAITING = 'gpucf:leases', 'gpucf:waiting'
-local NO_NAMESPACE = 'gpucf:' -- of jobs that RQ's own tools enqueued
+local NO_NAMESPACE = '-' -- of jobs that RQ's own tools enqueued
 local JOB_OVERHEAD = 1500 -- bytes
 
 local function job_key(id) return 'rq:job:' .. id end
 local function queue_key(queue) return 'rq:queue:' .. queue end
 local function turns_key(queue) return 'gpucf:turns:' .. queue end
-local function line_key(queue, prefix) return prefix .. 'line:' .. queue end
+local function line_key(queue, prefix) return 'gpucf:line:' .. queue .. ':' .. prefix end
 local function claims_key(worker) return 'gpucf:claims:' .. worker end
 local function waiters_key(id) return 'gpucf:waiters:' .. id end
 
@@ -143,7 +143,7 @@ end
 function api.inspect()
   local applied = read_meta().applied
   local job = call('HMGET', job_key(given.id), 'status', 'origin', 'data')
-  local notice = call('XREVRANGE', key('applied'), '+', '-', 'COUNT', 1)[1]
+  local notice = call('XREVRANGE', 'gpucf:applied:' .. given.prefix, '+', '-', 'COUNT', 1)[1]
   return {
     job[1], job[2] and #workers_for(job[2]) or 0, given.with_data and job[3] or false,
     tonumber(applied or 0), notice and notice[1] or '0',

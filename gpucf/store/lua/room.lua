@@ -2,6 +2,7 @@
 -- They lie in pools, each of one namespace. The largest pool gives way first.
 
 local POOLS, ROOM = 'gpucf:pools', 'gpucf:room'
+local AWAITED = 'gpucf:awaited:' -- begins a pool of the results that callers waited for
 local LIST_OVERHEAD = 100 -- bytes
 local SMALLEST_BUDGET, UNLIMITED_BUDGET = 2 ^ 21, 2 ^ 30
 local UNREAD_S = 1 -- for so long, a waiting caller may not have fetched its result
@@ -34,13 +35,13 @@ end
 
 -- A pool of results is a queue of 'ended expires bytes id'. Returns the bytes that were freed.
 local function drop_results(pool, wanted)
-  local freed, now = 0, clock()
+  local freed, now, is_awaited = 0, clock(), string.sub(pool, 1, #AWAITED) == AWAITED
   for _ = 1, 2000 do
     local oldest = call('LINDEX', pool, 0)
     if not oldest then break end
     local ended, expires, bytes, id = string.match(oldest, '^(%S+) (%S+) (%S+) (.*)')
     if now < tonumber(expires) then
-      if freed >= wanted or (string.sub(pool, -8) == ':awaited' and now < ended + UNREAD_S) then break end
+      if freed >= wanted or (is_awaited and now < ended + UNREAD_S) then break end
       local job = call('HMGET', 'rq:job:' .. id, 'status', 'origin')
       if job[1] == 'finished' or job[1] == 'failed' then -- RQ's tools may have queued it again
         call('DEL', 'rq:job:' .. id, 'rq:results:' .. id)

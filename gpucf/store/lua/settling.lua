@@ -17,8 +17,8 @@ local function note_applied(id, applies, succeeded)
       call('ZADD', LAGGING, call('HGET', job_key(id), 'claimed_at') or clock(), prefix)
     end
   end
-  call('XADD', prefix .. 'applied', 'MAXLEN', 1, '*', 'version', version)
-  call('EXPIRE', prefix .. 'applied', 5)
+  call('XADD', 'gpucf:applied:' .. prefix, 'MAXLEN', 1, '*', 'version', version)
+  call('EXPIRE', 'gpucf:applied:' .. prefix, 5)
 end
 
 -- A new stream reserves a whole node. A copy of it takes only what it holds.
@@ -68,7 +68,7 @@ local function keep_result(id, queue, outcome, payload, now, prefix, own_ttl)
     call('ZADD', FAILURES, now, id)
     call('ZREMRANGEBYRANK', FAILURES, 0, -MOST_FAILURES_LISTED - 1)
   end
-  local pool = prefix .. (is_awaited and 'results:awaited' or 'results')
+  local pool = (is_awaited and AWAITED or 'gpucf:results:') .. prefix
   call('RPUSH', pool, string.format('%.2f %d %d %s', now, now + ttl + 1, bytes, id))
   pooled[pool] = (pooled[pool] or 0) + bytes
 end
