@@ -1,6 +1,6 @@
 # From the repository's root:
-#   docker build -f deploy/Dockerfile -t gpucf:cpu .
-#   docker build -f deploy/Dockerfile -t gpucf:cuda --build-arg DEVICE=cuda .
+#   docker build -f deploy/Dockerfile -t gpucf:VERSION-cpu .
+#   docker build -f deploy/Dockerfile -t gpucf:VERSION-cuda --build-arg DEVICE=cuda .
 ARG DEVICE=cpu
 
 FROM python:3.11-slim-bookworm AS cpu

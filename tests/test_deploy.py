@@ -8,6 +8,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -113,6 +114,15 @@ def test_the_manifests_fit_the_schema(flavour, gpus):
     assert all(pod["enableServiceLinks"] is False for pod in pods(resources).values())
     [worker] = pods(resources)["worker"]["containers"]
     assert worker["resources"]["limits"].get("nvidia.com/gpu") == gpus
+
+
+def test_the_images_are_tagged_with_the_version():
+    """Under an unchanged tag, applying a new release would roll nothing out."""
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    manifests = "".join(path.read_text() for path in DEPLOY.glob("kubernetes/*/*.yaml"))
+    used = set(re.findall(r"image: (gpucf\S*)", manifests))
+    built = set(re.findall(r"docker build .*-t (\S+)", (ROOT / "docs/deploy.md").read_text()))
+    assert used == built == {f"gpucf:{version}-cpu", f"gpucf:{version}-cuda"}
 
 
 class Container(NamedTuple):

@@ -18,7 +18,7 @@ spec:
       terminationGracePeriodSeconds: 30 # the pause below, and 20 s for requests in flight
       containers:
         - name: api
-          image: gpucf:cpu
+          image: gpucf:0.1.0-cpu
           args: [serve]
           env:
             - name: REDIS_PASSWORD

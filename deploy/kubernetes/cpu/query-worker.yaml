@@ -19,7 +19,7 @@ spec:
       terminationGracePeriodSeconds: 120 # to finish the batch in hand
       containers:
         - name: worker
-          image: gpucf:cpu
+          image: gpucf:0.1.0-cpu
           args: [worker]
           env:
             - name: REDIS_PASSWORD

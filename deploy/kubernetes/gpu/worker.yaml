@@ -11,7 +11,7 @@ spec:
         - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
       containers:
         - name: worker
-          image: gpucf:cuda
+          image: gpucf:0.1.0-cuda
           env:
             - {name: GPUCF_DEVICE, value: cuda}
             - {name: GPUCF_MEMORY, $patch: delete} # the default is a share of the GPU's memory
