@@ -195,7 +195,7 @@ class Description(Item):
 
 class When(_Arguments):
     every: float | str | None = Field(None, description="Seconds, or an interval such as 15m")
-    cron: str | None = Field(None, description="A cron expression, in UTC")
+    cron: str | None = Field(None, description="Five cron fields or a name such as @daily, in UTC")
 
 
 # The client takes text for a file's path, so these bodies must be lists or objects.

@@ -1,22 +1,40 @@
 """Periodic recomputes. Schedules live in Redis, and whichever worker comes first fires them."""
 
-import json
+import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gpucf.errors import InvalidInput, UnsupportedFormat
 from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
 from gpucf.store.runs import RUNS_SCRIPT
-from gpucf.validation import Checked, as_seconds
+from gpucf.validation import Checked, as_seconds, describe
+
+_NAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
+_RANGE_OF_ONE = re.compile(r"\b0*(\w+)-0*\1\b(?:/[1-9]\d*)?")
 
 
 def _seconds(interval: object) -> object:
     return as_seconds(interval) if isinstance(interval, str | timedelta) else interval
+
+
+def _for_croniter(cron: str) -> str:
+    """Refuse or rewrite what croniter would read otherwise than a user of cron expects."""
+    fields = cron.lower().split()
+    if len(fields) == 1 and fields[0] in _NAMES:
+        return fields[0]
+    if len(fields) != 5:  # it takes a sixth for seconds, and a seventh for years
+        raise ValueError(
+            "it must have five fields (minute, hour, day, month and weekday), with no seconds "
+            f"or year, or be one of {', '.join(_NAMES)}"
+        )
+    if any(field.startswith(("r", "h")) for field in fields):  # R is drawn anew at each reading
+        raise ValueError("random (R) and hashed (H) fields are not supported, so give a number")
+    return _RANGE_OF_ONE.sub(r"\1", " ".join(fields))  # it takes 3-3 for every value
 
 
 class Schedule(Checked):
@@ -30,7 +48,8 @@ class Schedule(Checked):
             return timestamp + self.every
         from croniter import croniter
 
-        return float(croniter(self.cron, datetime.fromtimestamp(timestamp, UTC)).get_next(float))
+        times = croniter(_for_croniter(self.cron or ""), datetime.fromtimestamp(timestamp, UTC))
+        return float(times.get_next(float))
 
     @model_validator(mode="after")
     def _fires(self) -> Self:
@@ -39,10 +58,19 @@ class Schedule(Checked):
         try:
             self.next_after(datetime.now(UTC).timestamp())
         except ValueError as error:
-            raise ValueError(
-                f"{self.cron!r} is not a cron expression that fires: {error}"
-            ) from None
+            raise ValueError(f"the cron expression {self.cron!r} cannot be used: {error}") from None
         return self
+
+
+def parse(stored: bytes | None) -> tuple[Schedule | None, str | None]:
+    """The schedule, or else a warning: another version may have stored what this one refuses."""
+    try:
+        return Schedule.model_validate_json(stored) if stored else None, None
+    except ValidationError as error:
+        return None, (
+            f"the stored schedule does not run ({describe(error)}); replace it with "
+            "`gpucf recompute --cron` or `--every`, or remove it with `--unschedule`"
+        )
 
 
 def store(namespace: Namespace, schedule: Schedule | None) -> Operation[None]:
@@ -63,13 +91,16 @@ def fire_due() -> Operation[list[Namespace]]:
     fired = []
     for name, stored, was_due in due:
         namespace = Namespace(name.decode())
-        with suppress(InvalidInput, UnsupportedFormat):  # left for a newer gpucf's workers
+        # What cannot be read stays due, since it may be for a newer gpucf's workers.
+        if not (schedule := parse(stored)[0]):
+            continue
+        with suppress(InvalidInput, UnsupportedFormat):
             enqueued = yield from RUNS_SCRIPT.call(
                 "fire",
                 prefix=namespace.prefix,
                 namespace=namespace.name,
                 was_due=was_due.decode(),
-                due=Schedule.of(**json.loads(stored)).next_after(float(now)),
+                due=schedule.next_after(float(now)),
                 job=new_job("recompute", BULK, namespace),
             )
             if enqueued:

@@ -1,3 +1,4 @@
+import json
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
@@ -97,3 +98,55 @@ def test_schedules_of_a_newer_gpucf_do_not_hold_up_the_others(server, lone):
     server.redis.hset("gpucf:ns:b:meta", "format", 99)
     fall_due(server)
     assert fire(server) == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("cron", "cause"),
+    [
+        ("0 0 3 * * *", "five fields"),
+        ("0 0 1 1 * 0 2099", "five fields"),
+        ("0 3 * *", "five fields"),
+        ("", "five fields"),
+        ("@reboot", "@daily"),
+        ("R 3 * * *", "random"),
+        ("0 r(1-5)/2 * * *", "random"),
+        ("H 3 * * *", "hashed"),
+        ("0 24 * * *", "out of range"),
+    ],
+)
+def test_a_refused_cron_expression_has_a_cause(cron, cause):
+    with pytest.raises(InvalidInput, match=cause):
+        schedule.Schedule.of(cron=cron)
+
+
+@pytest.mark.parametrize(
+    ("cron", "first", "second"),
+    [
+        (" @Daily\n", "01-02 00:00", "01-03 00:00"),
+        ("0 3-3 * * *", "01-01 03:00", "01-02 03:00"),
+        ("0 03-3/2 * * THU-thu", "01-03 03:00", "01-10 03:00"),
+        ("1-10/9 0 * * *", "01-01 00:01", "01-01 00:10"),
+        ("0 0 L * *", "01-31 00:00", "02-28 00:00"),
+        ("0 0 ? * fri#2", "01-11 00:00", "02-08 00:00"),
+    ],
+)
+def test_when_cron_fires(cron, first, second):
+    at = datetime(2030, 1, 1, tzinfo=UTC).timestamp()
+    for expected in (first, second):
+        at = schedule.Schedule.of(cron=cron).next_after(at)
+        assert f"{datetime.fromtimestamp(at, UTC):%m-%d %H:%M}" == expected
+
+
+@pytest.mark.parametrize("cron", ["0 0 3 * * *", "0 0 1 1 * 0 2020", "R * * * *"])
+def test_a_stored_schedule_that_is_not_valid_is_only_a_warning(server, lone, cron):
+    lone.rate_many(EXAMPLE)
+    lone.schedule(every="1h")
+    server.redis.hset("gpucf:schedules", "default", json.dumps({"every": None, "cron": cron}))
+    fall_due(server)
+    assert fire(server) == []
+    status = lone.status()
+    assert (status.schedule, status.next_recompute) == (None, None)
+    assert cron in status.warnings[0]
+    assert "--unschedule" in status.warnings[0]
+    lone.schedule(cron="@daily")
+    assert lone.status().schedule_warning is None
