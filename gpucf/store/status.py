@@ -14,6 +14,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
 from gpucf.store.payloads import unpack_outcome
 from gpucf.store.schedule import Schedule
+from gpucf.store.schedule import parse as parse_schedule
 from gpucf.store.server import ALL_INFO, ServerStatus
 
 LONGEST_HEALTHY_WAIT_S = 60
@@ -105,6 +106,7 @@ class Status(_Report):
     last_recompute: LastRecompute | None
     running_recompute: RunningRecompute | None
     schedule: Schedule | None
+    schedule_warning: str | None  # why a stored one does not run
     next_recompute: datetime | None
 
     @computed_field  # type: ignore[prop-decorator]
@@ -129,7 +131,7 @@ class Status(_Report):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def warnings(self) -> list[str]:
-        found = []
+        found = [self.schedule_warning] if self.schedule_warning else []
         if self.feedback_doubted:
             found.append(
                 f"feedback was guessed to be {self.feedback}, but later values say otherwise; "
@@ -163,6 +165,7 @@ def read(namespace: Namespace) -> Operation[Status]:
     meaning = stored.reading()
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     recommend = stored.settings.recommend
+    schedule, schedule_warning = parse_schedule(schedule)
     return Status(
         server=ServerStatus.of(info),
         workers=workers,
@@ -192,8 +195,9 @@ def read(namespace: Namespace) -> Operation[Status]:
         and RunningRecompute(
             job=running[0], shards=running[1], shards_done=running[1] - running[2]
         ),
-        schedule=schedule and Schedule.of(**json.loads(schedule)),
-        next_recompute=due and datetime.fromtimestamp(float(due), UTC),
+        schedule=schedule,
+        schedule_warning=schedule_warning,
+        next_recompute=datetime.fromtimestamp(float(due), UTC) if schedule and due else None,
     )
 
 
