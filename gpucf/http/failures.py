@@ -1,7 +1,5 @@
 """Errors as JSON, and the status that each one gets."""
 
-from http import HTTPStatus
-
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.responses import JSONResponse
@@ -16,6 +14,17 @@ _STATUSES: dict[type, int] = {
     errors.UnsafeServer: 503,
     Exception: 500,
 }
+# Callers match on these, and the phrases of Python's HTTPStatus change with its version.
+_NAMES = {
+    400: "BadRequest",
+    401: "Unauthorized",
+    403: "Forbidden",
+    404: "NotFound",
+    405: "MethodNotAllowed",
+    408: "RequestTimeout",
+    413: "RequestEntityTooLarge",
+    415: "UnsupportedMediaType",
+}
 
 
 class Error(BaseModel):
@@ -29,8 +38,7 @@ class Error(BaseModel):
         if isinstance(error, errors.GpucfError):
             return cls(error=type(error).__name__, message=str(error))
         if isinstance(error, HTTPException):
-            name = HTTPStatus(error.status_code).phrase.replace(" ", "")
-            return cls(error=name, message=error.detail)
+            return cls(error=_NAMES.get(error.status_code, "HttpError"), message=error.detail)
         return cls(error="InternalServerError", message="the server failed; its log has the cause")
 
 

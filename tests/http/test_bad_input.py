@@ -1,8 +1,12 @@
 import json
 import socket
+from http import HTTPStatus
 
 import httpx
 import pytest
+from starlette.exceptions import HTTPException
+
+from gpucf.http.failures import Error
 
 JSON = {"Content-Type": "application/json"}
 MANY_KEYS = json.dumps(dict.fromkeys(range(2000)))
@@ -117,6 +121,11 @@ def test_an_oversized_body_is_refused_before_it_ends(guarded, unfinished):
         connection.sendall(f"POST /v1/a/ratings HTTP/1.1\r\nHost: a\r\n{headers}".encode())
         connection.sendall(unfinished)
         assert connection.recv(12) == b"HTTP/1.1 413"
+
+
+def test_the_names_of_errors_are_not_pythons(monkeypatch):
+    monkeypatch.setattr(HTTPStatus(413), "phrase", "Content Too Large")  # as from Python 3.13
+    assert Error.of(HTTPException(413)).error == "RequestEntityTooLarge"
 
 
 def test_a_body_at_the_limit_is_taken(guarded):
