@@ -36,6 +36,14 @@ class Http:
         float,
         option("How long a query waits for a worker.", envvar="GPUCF_TIMEOUT_S", metavar="SECONDS"),
     ] = 30.0
+    read_timeout_s: Annotated[
+        float,
+        option(
+            "How long a caller may stall, in sending or in reading.",
+            envvar="GPUCF_READ_TIMEOUT_S",
+            metavar="SECONDS",
+        ),
+    ] = 30.0
 
 
 def serve(listening: Http, server: Server, logs: Logs) -> None:

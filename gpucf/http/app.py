@@ -15,6 +15,7 @@ from starlette.exceptions import HTTPException
 
 from gpucf.client import AsyncClient
 from gpucf.errors import GpucfError, Unavailable
+from gpucf.http.bodies import Bodies
 from gpucf.http.endpoints import add_endpoints
 from gpucf.http.failures import Error, failure
 from gpucf.http.guard import Guard
@@ -53,7 +54,7 @@ def create_app(url: str | None, options: ServerOptions) -> FastAPI:
     )
     app.add_middleware(Guard, options)
     app.add_middleware(Timing, latency)
-    add_endpoints(app, all_endpoints(), client, options.max_body_mib)
+    add_endpoints(app, all_endpoints(), client, Bodies(options))
 
     @app.get("/healthz", tags=["Monitoring"], summary="Whether this process answers")
     async def healthz() -> dict[str, str]:

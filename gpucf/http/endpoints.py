@@ -16,6 +16,7 @@ from starlette.exceptions import HTTPException
 from gpucf.client import AsyncClient
 from gpucf.http import reading
 from gpucf.http.arguments import Nothing
+from gpucf.http.bodies import Bodies
 from gpucf.http.failures import Error
 from gpucf.http.guard import MAY_WRITE
 from gpucf.http.replies import reply
@@ -53,14 +54,14 @@ class _DirectRoute(APIRoute):
 
 
 def add_endpoints(
-    app: FastAPI, endpoints: list[Endpoint], client: AsyncClient, max_body_mib: int
+    app: FastAPI, endpoints: list[Endpoint], client: AsyncClient, bodies: Bodies
 ) -> None:
     @lru_cache(maxsize=1024)
     def client_for(segment: str) -> AsyncClient:
         return client.in_namespace(reading.path_segment(segment))
 
     for endpoint in endpoints:
-        handler: Any = _handler(endpoint, client_for, max_body_mib)
+        handler: Any = _handler(endpoint, client_for, bodies)
         handler.__signature__ = _signature(endpoint)
         app.router.add_api_route(
             f"/v1/{{namespace}}/{endpoint.path}",
@@ -78,7 +79,7 @@ def add_endpoints(
 
 
 def _handler(
-    endpoint: Endpoint, client_for: Callable[[str], AsyncClient], max_body_mib: int
+    endpoint: Endpoint, client_for: Callable[[str], AsyncClient], bodies: Bodies
 ) -> Callable[[Request], Awaitable[Response]]:
     def begin(client: object, given: object) -> Awaitable[object]:
         return endpoint.call(client, reading.checked(endpoint.takes, given))
@@ -86,17 +87,21 @@ def _handler(
     async def handle(request: Request) -> Response:
         if endpoint.writes and not request.scope[MAY_WRITE]:
             raise HTTPException(403, "this token is read-only")
-        segment = request.path_params["namespace"]
-        client: Any = client_for(segment)
+        client: Any = client_for(request.path_params["namespace"])
         if endpoint.once and (name := request.headers.get("idempotency-key")) is not None:
             client = client.once(name)
         if endpoint.method == "GET":
-            pending = begin(client, reading.query_fields(request.scope["query_string"]))
-        elif len(body := await reading.read_body(request, max_body_mib)) <= _LARGEST_INLINE_BYTES:
-            pending = begin(client, reading.parse_json(body))
+            result = await begin(client, reading.query_fields(request.scope["query_string"]))
         else:
-            pending = await asyncio.to_thread(lambda: begin(client, reading.parse_json(body)))
-        return reply(await pending, f"/v1/{segment}", endpoint.status)
+            async with bodies.read(request) as body:
+                if len(body) <= _LARGEST_INLINE_BYTES:
+                    pending = begin(client, reading.parse_json(body))
+                else:
+                    pending = await asyncio.to_thread(
+                        lambda: begin(client, reading.parse_json(body))
+                    )
+                result = await pending
+        return reply(result, request.scope, endpoint.status)
 
     return handle
 

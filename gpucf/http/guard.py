@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gpucf.http.failures import failure
+from gpucf.http.links import routed_path
 from gpucf.http.options import ServerOptions, is_loopback
 
 MAY_WRITE = "gpucf.may_write"  # the key in the scope
@@ -38,8 +39,7 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        # Routes see the path as it was sent, so that a namespace may hold an encoded slash.
-        path = scope["path"] = scope["raw_path"].decode("latin-1")
+        path = scope["path"] = routed_path(scope)
         is_page = _PAGES.fullmatch(path) is not None
 
         async def send_with_headers(message: Message) -> None:

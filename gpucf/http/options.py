@@ -33,6 +33,7 @@ class ServerOptions(Checked):
     read_token: Token | None = None
     max_body_mib: Annotated[int, Field(ge=1)] = 16
     timeout_s: Annotated[float, Field(gt=0)] = 30.0
+    read_timeout_s: Annotated[float, Field(gt=0)] = 30.0
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:

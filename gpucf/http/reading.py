@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl, unquote
 from pydantic import BaseModel, ValidationError
 from pydantic_core import from_json
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
 
 from gpucf.errors import InvalidInput
 from gpucf.http.arguments import REPEATABLE
@@ -42,29 +41,7 @@ def query_fields(query_string: bytes) -> dict[str, Any]:
     return fields
 
 
-async def read_body(request: Request, most_mib: int) -> bytes:
-    """Stops at the first byte past the limit, whether or not a length was declared."""
-    if request.scope["query_string"]:
-        raise InvalidInput("a POST takes its arguments in a JSON body, not in the URL")
-    too_large = HTTPException(413, f"the body is over {most_mib} MiB; send it in parts")
-    if int(request.headers.get("content-length", 0)) > most_mib << 20:
-        raise too_large
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    body = bytearray()
-    try:
-        async for chunk in request.stream():
-            # Another site's page can send a form or plain text without the browser asking first.
-            if (chunk or media_type) and media_type != "application/json":
-                raise HTTPException(415, "send the header `Content-Type: application/json`")
-            body += chunk
-            if len(body) > most_mib << 20:
-                raise too_large
-    except ClientDisconnect:
-        raise HTTPException(400, "the body was cut short") from None
-    return bytes(body)
-
-
-def parse_json(body: bytes) -> object:
+def parse_json(body: bytearray) -> object:
     """The parser refuses NaN, lone surrogates, endless digits and nesting past 200 levels."""
     try:
         return from_json(body.removeprefix(BOM_UTF8) or b"{}", allow_inf_nan=False)

@@ -8,9 +8,11 @@ from typing import Any, get_type_hints
 from pydantic import BaseModel, Field, create_model
 from pydantic_core import to_json
 from starlette.responses import Response, StreamingResponse
+from starlette.types import Scope
 
 from gpucf import results
 from gpucf.client import AsyncJob, JobReceipt
+from gpucf.http import links
 from gpucf.http.failures import Error
 from gpucf.store import status
 from gpucf.store.waiting import JobStatus
@@ -44,7 +46,7 @@ class Ranking(BaseModel):
 
 class Job(BaseModel):
     id: str
-    url: str = Field(description="Where to poll it")
+    url: str = Field(description="Where to poll it: a path from the root")
 
 
 class Receipt(BaseModel):
@@ -70,15 +72,14 @@ class Status(status.Status):
     workers: list[Worker]  # type: ignore[assignment]
 
 
-def reply(result: object, base_path: str, status_code: int) -> Response:
-    """`base_path` is the namespace's, for the URLs of jobs."""
+def reply(result: object, scope: Scope, status_code: int) -> Response:
     if result is None:
         return Response(status_code=204)
     if isinstance(result, AsyncJob):
-        job = _job(result, base_path)
-        return Response(to_json(job), status_code, {"Location": job.url}, _JSON)
+        headers = {"Location": links.job_from_request(scope, result.id)}
+        return Response(to_json(_job(result, scope)), status_code, headers, _JSON)
     if isinstance(result, JobReceipt):
-        result = Receipt(version=result.version, job=_job(result.job, base_path))
+        result = Receipt(version=result.version, job=_job(result.job, scope))
     elif isinstance(result, list):
         return StreamingResponse(_pieces(b"", result, b""), media_type=_JSON)
     elif isinstance(result, Progress):
@@ -90,8 +91,8 @@ def reply(result: object, base_path: str, status_code: int) -> Response:
     return Response(to_json(_plain(result)), status_code, media_type=_JSON)
 
 
-def _job(job: AsyncJob[Any], base_path: str) -> Job:
-    return Job(id=job.id, url=f"{base_path}/job?id={job.id}")
+def _job(job: AsyncJob[Any], scope: Scope) -> Job:
+    return Job(id=job.id, url=links.job_from_root(scope, job.id))
 
 
 def _pieces(opening: bytes, values: list[Any], closing: bytes) -> Iterator[bytes]:

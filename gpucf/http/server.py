@@ -3,41 +3,30 @@
 import logging
 import signal
 import socket
+from contextlib import suppress
+from functools import partial
+from typing import Any, cast
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from gpucf.errors import InvalidInput
+from gpucf.http.connections import KEEP_ALIVE_S, Connection, most_connections
 from gpucf.http.options import ServerOptions
 
 logger = logging.getLogger(__name__)
 
 _BACKLOG = 2048
 _GRACE_S = 20  # for requests in flight at a stop
-_KEEP_ALIVE_S = 75  # longer than load balancers keep an idle connection
-_LARGEST_HEAD_BYTES = 1 << 20
+_TICKS_PER_SWEEP = 10  # uvicorn ticks ten times a second
+_KERNEL_UNSENT_BYTES = 1 << 17
 
 
-class _BoundedProtocol(HttpToolsProtocol):
-    """uvicorn's own buffers a request line and headers of any size, before a token is checked."""
-
-    _head_bytes: int | None = 0  # None while a body is read
-
-    def data_received(self, data: bytes) -> None:
-        super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
-            self._head_bytes += len(data)
-            if self._head_bytes > _LARGEST_HEAD_BYTES:
-                self.send_400_response("The request's headers are too large.")
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
+class _Server(uvicorn.Server):
+    async def on_tick(self, counter: int) -> bool:
+        if counter % _TICKS_PER_SWEEP == 0:
+            Connection.sweep(cast(set[Connection], self.server_state.connections))
+        return await super().on_tick(counter)
 
 
 def serve(app: ASGIApp, options: ServerOptions) -> None:
@@ -48,9 +37,13 @@ def serve(app: ASGIApp, options: ServerOptions) -> None:
         listener = socket.create_server((options.host, options.port), family=family)
     except OSError as error:
         raise InvalidInput(f"cannot listen on {host}:{options.port}: {error.strerror}") from None
+    # The kernel would take megabytes of a reply at a time, and a slow reader would look stalled.
+    with suppress(OSError):
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _KERNEL_UNSENT_BYTES)
+    protocol: Any = partial(Connection, most=most_connections(), patience_s=options.read_timeout_s)
     config = uvicorn.Config(
         app,
-        http=_BoundedProtocol,
+        http=protocol,
         log_config=None,
         log_level="warning",
         access_log=False,  # URLs hold users' ids
@@ -58,11 +51,11 @@ def serve(app: ASGIApp, options: ServerOptions) -> None:
         server_header=False,
         ws="none",
         backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_S,
+        timeout_keep_alive=KEEP_ALIVE_S,
         timeout_graceful_shutdown=_GRACE_S,
     )
     logger.info("the console and the API are at http://%s:%d", host, listener.getsockname()[1])
-    server = uvicorn.Server(config)
+    server = _Server(config)
     # Once it has stopped, uvicorn raises the signal again for the handler that it found.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, server.handle_exit)

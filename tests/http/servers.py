@@ -27,11 +27,12 @@ def environment(**variables):
 
 
 @contextmanager
-def serving(url, **variables):
+def serving(url, most_files=None, **variables):
+    limit = ["sh", "-c", f'ulimit -n {most_files} && exec "$@"', "sh"] if most_files else []
     with tempfile.NamedTemporaryFile() as output:
         log = Path(output.name)
         variables = environment(url=url, port=0, **variables)
-        process = subprocess.Popen(SERVE, env=variables, stdout=output, stderr=output)
+        process = subprocess.Popen(limit + SERVE, env=variables, stdout=output, stderr=output)
 
         def address():
             assert process.poll() is None, log.read_text()

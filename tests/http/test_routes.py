@@ -70,7 +70,7 @@ def test_queries_answer_as_the_client_does(web, api, client, films, name, given)
 
     submitted = web.post(f"submit/{path}", json=given)
     assert submitted.status_code == 202
-    assert submitted.headers["location"] == submitted.json()["url"]
+    assert submitted.url.join(submitted.headers["location"]) == api.url + submitted.json()["url"]
     job = web.get(f"{api.url}{submitted.json()['url']}&wait=30").json()
     assert (job["status"], job["error"]) == ("finished", None)
     assert_same(job["result"], expected)
