@@ -1,14 +1,23 @@
 """What the server says of itself. INFO goes as a command, since hosts forbid it in scripts."""
 
+import re
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from gpucf.errors import UnsafeServer
+from gpucf.errors import Overloaded, UnsafeServer
 from gpucf.store.operations import MayFail
 
 MEMORY_INFO = MayFail(("INFO", "memory"))
 ALL_INFO = MayFail(("INFO",))
+DISK_IS_FULL = "the disk of Redis is full"
+
+_DISK_FAULT = f"{DISK_IS_FULL} or failing"
+_MISCONF = re.compile(r"\bMISCONF ")
+# On a full disk, `gpucf up` forbids the default user to write. Redis 6.2 names no user.
+_FENCED = re.compile(
+    r"(?:User default|this user) has no permissions to run|the script can't run this command"
+)
 
 
 class ServerStatus(BaseModel):
@@ -32,7 +41,7 @@ class ServerStatus(BaseModel):
             {
                 "software": version and f"{name} {version}",
                 "persistence": {"1": "aof", "0": "none"}.get(found.get("aof_enabled", "")),
-                "persistence_failing": found.get("aof_last_write_status") == "err",
+                "persistence_failing": _cannot_persist(found),
                 "eviction_policy": found.get("maxmemory_policy"),
                 "used_bytes": found.get("used_memory"),
                 "max_bytes": found.get("maxmemory"),
@@ -46,7 +55,7 @@ class ServerStatus(BaseModel):
         if self.max_bytes and (self.used_bytes or 0) >= self.max_bytes:
             found.append("Redis is full; raise its maxmemory")
         if self.persistence_failing:
-            found.append("Redis cannot write its append-only file; look at its disk")
+            found.append(f"{_DISK_FAULT}, so writes cannot be kept; make room on it")
         return found
 
     def warnings(self) -> list[str]:
@@ -64,6 +73,25 @@ def fields_of(info: bytes | Exception) -> dict[str, str]:
     """None at all if INFO was refused."""
     lines = info.decode(errors="replace").splitlines() if isinstance(info, bytes) else ()
     return dict(line.split(":", 1) for line in lines if ":" in line)
+
+
+def _cannot_persist(found: dict[str, str]) -> bool:
+    # `gpucf up` shows a full disk by asking for replicas, which could not reach it with no port.
+    is_fenced = found.get("tcp_port") == found.get("min_slaves_good_slaves") == "0"
+    statuses = (found.get("aof_last_write_status"), found.get("rdb_last_bgsave_status"))
+    return is_fenced or "err" in statuses
+
+
+def disk_fault(refusal: str) -> Overloaded | None:
+    """The error, if Redis refused a write because of its disk."""
+    if _MISCONF.search(refusal):
+        return Overloaded(f"{_DISK_FAULT}, and nothing was written; make room on it")
+    if _FENCED.search(refusal):
+        return Overloaded(
+            f"{DISK_IS_FULL}, and nothing was written; make room on it "
+            "(if `gpucf up` does not run this server, check its ACL instead)"
+        )
+    return None
 
 
 def refuse_eviction(info: bytes | Exception) -> None:
