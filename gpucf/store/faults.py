@@ -7,10 +7,11 @@ from redis import exceptions
 
 from gpucf import errors
 from gpucf.store.keys import Namespace
+from gpucf.store.server import disk_fault
 from gpucf.writes import check_format
 
 _REFUSAL = re.compile(r"<<(\w+)\|(.*?)>>")
-_PASSING = re.compile(r"(?:^|[ -])(?:BUSY|MASTERDOWN|MISCONF|NOREPLICAS|READONLY|UNBLOCKED) ")
+_PASSING = re.compile(r"(?:^|[ -])(?:BUSY|MASTERDOWN|NOREPLICAS|READONLY|UNBLOCKED) ")
 _FIRST_CONTACT_S = 1.0  # a wrong address should fail fast; a server that was there may come back
 _LONGEST_PAUSE_S = 0.5
 _BUSY_S = 2.0  # a healthy server can be silent this long, in a script, a fork or an fsync
@@ -38,7 +39,7 @@ def error_named(name: str, message: str) -> errors.GpucfError:
 
 
 def is_passing(error: Exception) -> bool:
-    """Whether Redis refuses only for now, as during a failover, a long script or a disk fault."""
+    """Whether Redis refuses only for now, as during a failover or a long script."""
     kinds = exceptions.BusyLoadingError | exceptions.ReadOnlyError | exceptions.MasterDownError
     return isinstance(error, kinds) or bool(_PASSING.search(str(error)))
 
@@ -64,6 +65,8 @@ def translated(error: exceptions.ResponseError) -> errors.GpucfError:
         return error_named(name, detail)
     if isinstance(error, exceptions.OutOfMemoryError) or "OOM command" in str(error):
         return errors.Overloaded("Redis is full, and nothing was written; raise its maxmemory")
+    if fault := disk_fault(str(error)):
+        return fault
     return errors.Unavailable(f"Redis refused a command: {str(error).splitlines()[0]}")
 
 
