@@ -113,6 +113,8 @@ class Status(_Report):
     @property
     def problems(self) -> list[str]:
         """What makes the service unhealthy."""
+        if self.server.persistence_failing:  # then workers cannot say that they are alive
+            return self.server.problems()
         found = []
         for queue in self.queues:
             if not any(queue.name in worker.queues for worker in self.workers):
