@@ -226,16 +226,9 @@ def test_backup_and_restore_as_documented(server, lone, tmp_path, way):
         (tmp_path / "copy").mkdir()
         server.redis.bgsave()
         wait_until(lambda: not server.redis.info("persistence")["rdb_bgsave_in_progress"])
-        shutil.copy(server.folder / "dump.rdb", tmp_path / "copy")
-        with Server("--dir", tmp_path / "copy") as loading:
-            loading.redis.config_set("appendonly", "yes")
-            wait_until(lambda: not _is_rewriting(loading.redis.info("persistence")))
+        shutil.copy(server.folder / "dump.rdb", tmp_path / "copy" / "appendonly.aof")
     with Server("--dir", tmp_path / "copy", *DURABLE) as restored, Client(restored.url) as client:
         assert_published(client, rows, 11, feedback="explicit", recommend={"method": "item"})
         query = ask(client, rows)
         work_off(restored.url)
         assert_answers(query, rows)
-
-
-def _is_rewriting(info):
-    return info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"]

@@ -9,7 +9,7 @@ from gpucf import Client, InvalidInput, Unavailable
 from gpucf.store.address import private_url
 from gpucf.store.jobs import BULK
 from gpucf.store.link import Link
-from gpucf_workers import placement, private_server
+from gpucf_workers import placement, server_process
 from gpucf_workers.child import Child
 from gpucf_workers.options import WorkerOptions
 from gpucf_workers.private_server import PrivateServer
@@ -91,7 +91,7 @@ def test_a_server_that_cannot_read_its_data_says_why(tmp_path):
 
 
 def test_no_server_gives_the_command_that_installs_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(private_server.shutil, "which", lambda name, path=None: name == "pacman")
+    monkeypatch.setattr(server_process.shutil, "which", lambda name, path=None: name == "pacman")
     with pytest.raises(Unavailable, match="pacman -S valkey`"):
         PrivateServer(tmp_path)
 

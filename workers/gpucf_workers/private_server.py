@@ -1,99 +1,74 @@
-"""The Redis server of `gpucf up`: only its owner can reach it, and it syncs every write."""
+"""The Redis server of `gpucf up`, with its folder. It syncs every write that it takes."""
 
 import fcntl
-import logging
 import os
-import shutil
-import signal
 import stat
-import sys
 import time
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gpucf.errors import InvalidInput, Unavailable
 from gpucf.store.address import private_url, socket_path
-from gpucf_workers.child import Child, wait_for
-
-logger = logging.getLogger(__name__)
+from gpucf_workers.disk_guard import SPARE, DiskGuard
+from gpucf_workers.restoring import DUMP, LOG, LOG_FOLDER, restore
+from gpucf_workers.rewriter import DUMP_SEEN, REWRITTEN, TEMPORARY, Rewriter
+from gpucf_workers.server_process import HIDDEN_SOCKET, ServerProcess, server_program
 
 _LOCK = "up.lock"
-_OWN_FILES = {_LOCK, "redis.sock", "appendonlydir", "appendonly.aof", "dump.rdb"}
+_SERVERS_FILES = {"redis.sock", HIDDEN_SOCKET, LOG, LOG_FOLDER, DUMP}
+_OWN_FILES = {_LOCK, SPARE, REWRITTEN, DUMP_SEEN, *_SERVERS_FILES}
 _LOCK_WAIT_S = 2.0  # for the server of an `up` that was just killed
-_STOP_WAIT_S = 60.0
-_CONFIGURATION = {
-    "port": "0",
-    "unixsocketperm": "600",
-    "appendonly": "yes",
-    "appendfsync": "always",
-    "save": "",
-    "maxmemory-policy": "noeviction",
-    "loglevel": "warning",
-}
-_INSTALL_COMMANDS = {
-    "apt-get": "sudo apt-get install redis-server",
-    "dnf": "sudo dnf install valkey",
-    "pacman": "sudo pacman -S valkey",
-    "zypper": "sudo zypper install redis",
-    "apk": "sudo apk add redis",
-    "brew": "brew install redis",
-    "micromamba": "micromamba install -c conda-forge redis-server",
-}
-
-
-def server_program() -> str:
-    """From PATH, or from beside this Python, where an environment that is not active has it."""
-    places = os.pathsep.join([*os.get_exec_path(), str(Path(sys.executable).parent)])
-    for name in ("redis-server", "valkey-server"):
-        if program := shutil.which(name, path=places):
-            return program
-    raise Unavailable(
-        f"found no redis-server or valkey-server; install one with `{_install_command()}`, "
-        "or name a running server with --url"
-    )
-
-
-def _install_command() -> str:
-    for manager, command in _INSTALL_COMMANDS.items():
-        if shutil.which(manager) or shutil.which(manager, path=os.defpath):
-            return command.removeprefix("sudo ") if os.geteuid() == 0 else command
-    return "conda install -c conda-forge redis-server"
 
 
 class PrivateServer:
     """Holds its folder from construction until `close`."""
 
     def __init__(self, folder: Path) -> None:
-        self._program = server_program()
+        program = server_program()
         self.folder = folder.resolve()
         self.url = private_url(folder)
-        self.child = Child("Redis", lambda line: logger.debug("%s", line))
         try:
             for place in (self.folder, socket_path(folder).parent):
                 _make_private(place)
             self._lock = _locked(self.folder)
         except OSError as error:
             raise InvalidInput(f"cannot keep data in {folder}: {error.strerror}") from None
+        self._process = ServerProcess(program, self.folder, self._lock)
+        self._guard = DiskGuard(self.folder, self._process)
+        self._rewriter = Rewriter(self.folder, self._process)
+        self.child = self._process.child
+
+    @property
+    def disk_is_full(self) -> bool:
+        return self._guard.is_full
 
     def start(self) -> None:
-        places = {"dir": str(self.folder), "unixsocket": str(socket_path(self.folder))}
-        settings = (_CONFIGURATION | places).items()
-        arguments = [word for key, value in settings for word in (f"--{key}", value)]
-        # The server shares the lock, so two can never append to one file, whatever befalls `up`.
-        self.child.start([self._program, *arguments], pass_fds=[self._lock], umask=0o077)
+        restore(self.folder, self._process)
+        self._rewriter.before_start()
+        self._guard.start_server()
+
+    def tend(self) -> None:
+        """To be called several times a second."""
+        from redis import RedisError
+
+        if self.child.is_running and (persistence := self._process.persistence()):
+            with suppress(RedisError, OSError):  # then at the next call
+                self._guard.tend(persistence)
+                self._rewriter.tend(persistence, self.disk_is_full)
 
     def close(self) -> None:
-        try:
-            self.child.send(signal.SIGTERM)
-            wait_for([self.child], _STOP_WAIT_S)
-        finally:
-            os.close(self._lock)
+        with ExitStack() as stack:
+            stack.callback(os.close, self._lock)
+            stack.callback(self._process.stop)
+            self._rewriter.finish()
 
 
 def _make_private(folder: Path) -> None:
     """A folder that also holds other things keeps its mode. Our files are private either way."""
     folder.mkdir(0o700, parents=True, exist_ok=True)
     found = folder.stat()
-    if found.st_uid == os.geteuid() and all(path.name in _OWN_FILES for path in folder.iterdir()):
+    others = {path.name for path in folder.iterdir()} - _OWN_FILES
+    if found.st_uid == os.geteuid() and all(map(TEMPORARY.fullmatch, others)):
         folder.chmod(0o700)
     elif found.st_mode & stat.S_IWOTH:
         raise InvalidInput(f"anyone can write to {folder}; give --data-dir a folder of its own")

@@ -14,8 +14,10 @@ from gpucf.errors import GpucfError, Unavailable
 from gpucf.store import state, status
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.server import DISK_IS_FULL
 from gpucf.store.status import WorkerStatus
 from gpucf_workers.child import Child, wait_for
+from gpucf_workers.disk_guard import is_failed_write
 from gpucf_workers.options import WorkerOptions, new_worker_name
 from gpucf_workers.placement import Place
 from gpucf_workers.private_server import PrivateServer
@@ -70,7 +72,7 @@ class Supervisor:
             self._link.close()
 
     def add_worker(self, place: Place, arguments: Sequence[str]) -> None:
-        child = Child("a worker", _relay)
+        child = Child("a worker", self._relay_from_worker)
         placed = [f"--{key}={value}" for key, value in place._asdict().items()]
 
         def start() -> None:
@@ -107,18 +109,30 @@ class Supervisor:
         for child, start in self._starters.items():
             if (exit_status := child.poll()) is not None:
                 self._note_exit(child, exit_status)
-            elif child.is_due:
+            elif child.is_due and not self._awaits_room(child):
                 start()
+        if self._server:
+            self._server.tend()
         self._hand_back(crashed=True)
         time.sleep(_TICK_S)
 
+    def _awaits_room(self, child: Child) -> bool:
+        """A worker cannot start on a full disk, but the others can serve cached reads."""
+        return bool(self._server and self._server.disk_is_full and child in self._worker_names)
+
     def _note_exit(self, child: Child, exit_status: int) -> None:
         cause = _cause(child, exit_status)
-        if not self._was_ready and (exit_status > 0 or child.early_exits >= _MOST_EARLY_KILLS):
+        is_hopeless = exit_status > 0 or child.early_exits >= _MOST_EARLY_KILLS
+        lacks_room = self._awaits_room(child) or is_failed_write(cause)
+        if is_hopeless and not (self._was_ready or lacks_room):
             raise Unavailable(f"{child.role} could not start: {cause}")
         logger.warning("%s ended (%s); starting it again", child.role, cause)
         if child in self._worker_names:
             self._dead.append(self._worker_names[child])
+
+    def _relay_from_worker(self, line: str) -> None:
+        if not (self._server and DISK_IS_FULL in line):  # said once already, not every second
+            _relay(line)
 
     def _hand_back(self, crashed: bool) -> None:
         with suppress(GpucfError):  # then at the next tick, or when the leases run out
