@@ -46,11 +46,9 @@ def _check(dump: Path, server: ServerProcess) -> None:
     try:
         while not server.persistence():
             if server.child.poll() is not None:
-                raise _refusal(
-                    dump,
-                    "it is damaged, or from other or newer server software "
-                    f"({' | '.join(server.child.last_lines)})",
-                )
+                lines = (line.partition(" # ")[2] or line for line in server.child.last_lines)
+                said = " | ".join(line for line in lines if not line.startswith("WARNING"))
+                raise _refusal(dump, f"it is damaged, or from another or a newer server ({said})")
             time.sleep(0.02)
     finally:
         server.stop()

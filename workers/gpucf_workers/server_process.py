@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +70,7 @@ class ServerProcess:
         self.child = Child("Redis", lambda line: logger.debug("%s", line))
         self._program, self._folder, self._lock = program, folder, lock
         self._public_socket = self._socket = socket_path(folder)
+        self._hidden_socket = self._public_socket.with_name(HIDDEN_SOCKET)
         self._redis: Redis | None = None
 
     @property
@@ -85,7 +87,7 @@ class ServerProcess:
 
     def start(self, hidden: bool = False, **changes: str) -> None:
         """No client finds a `hidden` server until `reveal`."""
-        self._move(self._public_socket.with_name(HIDDEN_SOCKET) if hidden else self._public_socket)
+        self._move(self._hidden_socket if hidden else self._public_socket)
         places = {"dir": str(self._folder), "unixsocket": str(self._socket)}
         settings = (_CONFIGURATION | places | changes).items()
         arguments = [word for key, value in settings for word in (f"--{key}", value)]
@@ -111,7 +113,9 @@ class ServerProcess:
         self._move(self._public_socket)
         self.child.send(signal.SIGTERM)
         wait_for([self.child], _STOP_WAIT_S)
-        self._public_socket.unlink(missing_ok=True)  # Redis removes only the name that it gave
+        for socket in (self._public_socket, self._hidden_socket):
+            with suppress(OSError):  # Redis leaves one that was renamed, or if it failed
+                socket.unlink()
 
     def _move(self, socket: Path) -> None:
         if self._redis is not None:
