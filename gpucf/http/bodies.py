@@ -1,11 +1,9 @@
 """Receive request bodies, within bounds on the size of each, on their total and on their pace."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import Request
 
 from gpucf.errors import InvalidInput, Overloaded
 from gpucf.http.options import ServerOptions
@@ -21,44 +19,49 @@ class Bodies:
         self._patience_s = options.read_timeout_s
         self._held_bytes = 0
 
-    @asynccontextmanager
-    async def read(self, request: Request) -> AsyncIterator[bytearray]:
-        """The body counts until the block ends, since what is parsed from it lives as long."""
+    async def read(self, request: Request) -> bytearray:
+        """The body counts until `release`."""
         if request.scope["query_string"]:
             raise InvalidInput("a POST takes its arguments in a JSON body, not in the URL")
-        self._check_size(declared := int(request.headers.get("content-length", 0)))
         body = bytearray()
         try:
-            await self._receive(request, body, declared)
-            yield body
-        finally:
-            self._held_bytes -= _counted(len(body))
-            body.clear()  # a traceback may keep it until the next garbage collection
+            await self._receive(request, body)
+        except BaseException:
+            self.release(body)
+            raise
+        return body
 
-    async def _receive(self, request: Request, body: bytearray, declared: int) -> None:
-        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    def release(self, body: bytearray) -> None:
+        self._held_bytes -= _counted(len(body))
+        body.clear()  # a traceback may keep it until the next garbage collection
+
+    async def _receive(self, request: Request, body: bytearray) -> None:
+        headers = dict(request.scope["headers"])
+        self._check_size(int(headers.get(b"content-length", 0)))
+        media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
         clock = asyncio.get_running_loop().time
         due = clock() + self._patience_s
         try:
-            async with asyncio.timeout_at(due) as timeout:
-                async for chunk in request.stream():
-                    # Another site's page can send a form or plain text with no question asked.
-                    if (chunk or media_type) and media_type != "application/json":
-                        raise HTTPException(415, "send the header `Content-Type: application/json`")
-                    self._add(body, chunk)
-                    if declared and len(body) == declared:
-                        return
-                    # Bytes buy time, so a drip runs out of it. A fast start cannot save any up.
-                    due = min(due + len(chunk) / _SLOWEST_BYTES_PER_S, clock() + self._patience_s)
-                    timeout.reschedule(due)
-        except ClientDisconnect:
-            raise HTTPException(400, "the body was cut short") from None
+            while True:
+                async with asyncio.timeout_at(due):
+                    message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise HTTPException(400, "the body was cut short")
+                chunk = message.get("body", b"")
+                # Another site's page can send a form or plain text with no question asked.
+                if (chunk or media_type) and media_type != b"application/json":
+                    raise HTTPException(415, "send the header `Content-Type: application/json`")
+                self._add(body, chunk)
+                if not message.get("more_body"):
+                    return
+                # Bytes buy time, so a drip runs out of it. A fast start cannot save any up.
+                due = min(due + len(chunk) / _SLOWEST_BYTES_PER_S, clock() + self._patience_s)
         except TimeoutError:
-            message = (
+            cause = (
                 f"the body stalled for {self._patience_s:g} s, "
                 f"or came at under {_SLOWEST_BYTES_PER_S >> 10} KiB a second"
             )
-            raise HTTPException(408, message, {"Connection": "close"}) from None
+            raise HTTPException(408, cause, {"Connection": "close"}) from None
 
     def _add(self, body: bytearray, chunk: bytes) -> None:
         size = len(body) + len(chunk)

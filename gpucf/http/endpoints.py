@@ -93,7 +93,8 @@ def _handler(
         if endpoint.method == "GET":
             result = await begin(client, reading.query_fields(request.scope["query_string"]))
         else:
-            async with bodies.read(request) as body:
+            body = await bodies.read(request)
+            try:
                 if len(body) <= _LARGEST_INLINE_BYTES:
                     pending = begin(client, reading.parse_json(body))
                 else:
@@ -101,6 +102,8 @@ def _handler(
                         lambda: begin(client, reading.parse_json(body))
                     )
                 result = await pending
+            finally:  # not sooner, since what was parsed from it lives this long
+                bodies.release(body)
         return reply(result, request.scope, endpoint.status)
 
     return handle
