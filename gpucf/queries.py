@@ -60,11 +60,12 @@ class ListQuery(Page):
     ids: Batch
     least: bool = False
     single: bool = False  # answer with the one list, not a list of lists
+    continues: bool = False  # later pages go on from the cached lists, so those must stay
 
     @property
     def cacheable(self) -> bool:
         """Whether filtering a cached list can answer this."""
-        return self.kind in _CACHED and not (self.least or self.include_seen)
+        return self.kind in _CACHED and not (self.least or self.include_seen or self.continues)
 
     @model_validator(mode="after")
     def _within_size(self) -> Self:

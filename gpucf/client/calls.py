@@ -95,7 +95,7 @@ class Calls:
         }
         pages: list[Ranking | None] = [None] * len(ids)
         if heads:
-            wanted = {"ids": tuple(ids[at] for at in heads), "single": False}
+            wanted = {"ids": tuple(ids[at] for at in heads), "single": False, "continues": True}
             computed = yield from self._compute(from_start.model_copy(update=wanted))
             for (at, cached), whole in zip(heads.items(), computed, strict=True):
                 head, skipped = cached.page(query.offset, query.n), query.offset - len(cached)

@@ -104,6 +104,8 @@ class Claims:
                 with_dependents += yield from self._call(
                     "finish", *bulk, no_room_error=_NO_ROOM_ERROR
                 )
+                if size > _LARGEST_BATCH_BYTES:
+                    yield from self._call("collect")
                 bulk, size = [], 0
         return [job_id.decode() for job_id in with_dependents]
 

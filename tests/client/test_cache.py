@@ -184,9 +184,8 @@ def test_pages_past_the_cached_list_repeat_none_of_it(service, client):
     assert [page.ids for page in batch[::2]] == [whole[8:16], client.recommend("u2", 16).ids[8:]]
 
     first = client.recommend("u1", 8)
-    service.redis.hset(
-        f"gpucf:ns:{client.namespace}:meta", "span_end", 10**6
-    )  # so that it stays good
+    # As on large data, where the write would leave that list good.
+    service.redis.hset(f"gpucf:ns:{client.namespace}:meta", "span_end", 10**6)
     others = [f"u{number}" for number in range(2, 60)]
     client.rate_many([(user, item, 5) for user in others for item in whole[14:24]]).job.result()
     later = [i for at in range(8, 32, 8) for i in client.recommend("u1", 8, offset=at).ids]

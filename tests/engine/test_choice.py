@@ -113,8 +113,13 @@ def test_lists_that_were_cached_before_a_table_came_are_made_again(service, clie
     client.rate_many(fads()).job.result()
     assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
     namespace = Namespace(client.namespace)
-    Link(service.url).run(upkeep.request_compaction(namespace))
-    wait_until(lambda: service.redis.hexists(f"{namespace.prefix}meta", "learned"))
+    learned = service.redis.hget(meta := f"{namespace.prefix}meta", "learned")
+    wait_until(
+        lambda: (
+            Link(service.url).run(upkeep.request_compaction(namespace))
+            or service.redis.hget(meta, "learned") != learned
+        )
+    )
     assert [client.recommend("u9").cached for _ in range(2)] == [False, True]
 
 

@@ -179,7 +179,8 @@ def test_workers_share_the_table_of_a_recompute(server, tmp_path):
     try:
         with Client(server.url, timeout=120) as client:
             client.rate_many(rows).job.result()
-            client.configure(recommend=settings).job.result()
+            client.configure(recommend=settings)
+            client.recommend("u1")
             solves.write_text("")
             client.recompute().result()
             [solver] = solves.read_text().split()

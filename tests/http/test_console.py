@@ -7,7 +7,8 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
-from gpucf import Client, UnknownId
+from gpucf import Client, JobFailed, UnknownId
+from gpucf.store.keys import Namespace
 from tests.services import wait_until
 
 MARKUP = "<img src=x onerror=alert(1)>"
@@ -88,7 +89,7 @@ def test_status_and_a_look_up(page, api, client, films):
     page.shows(".neighbours", "User Alice")
 
 
-def test_ids_titles_and_namespaces_stay_text(page, api, client):
+def test_ids_titles_and_namespaces_stay_text(service, page, api, client):
     client = client.in_namespace(f"{MARKUP}/{client.namespace}")
     user, other, item = (f"{MARKUP}&{name}=#" for name in ("user", "other", "item"))
     client.rate_many([(user, MARKUP), (other, MARKUP), (other, item)])
@@ -105,6 +106,10 @@ def test_ids_titles_and_namespaces_stay_text(page, api, client):
 
     with pytest.raises(UnknownId):
         client.similar_users("<img src=y>")
+    broken = {"format": 2, "version": 1, "logged_bytes": 0}
+    service.redis.hset(Namespace("<img src=y>").key("meta"), mapping=broken)
+    with pytest.raises(JobFailed):
+        client.in_namespace("<img src=y>").trending()
     page.open(api.url, namespace=client.namespace, user="<img src=y>")
     page.shows(".neighbours", "<img src=y>")
     page.shows("#failures", "<img src=y>")

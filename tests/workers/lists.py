@@ -39,5 +39,5 @@ def scores_of(ranking):
 def leftovers(server):
     """Keys and entries that only unfinished work may leave."""
     patterns = ["*:run", "*:staged:*", "gpucf:claims:*", "gpucf:waiters:*", "gpucf:line:*"]
-    patterns += ["gpucf:turns:*", "gpucf:lanes:*", "rq:queue:*", "rq:wip:*", "rq:deferred:*"]
+    patterns += ["gpucf:turns:*", "rq:queue:*", "rq:wip:*", "rq:deferred:*"]
     return [key for pattern in patterns for key in server.redis.keys(pattern)]

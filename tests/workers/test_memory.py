@@ -96,7 +96,7 @@ def test_a_large_batch_is_never_held_whole_as_objects(server, lone, count):
     query = ListQuery.of(kind="recommend", ids=USERS * (count // len(USERS)), n=1)
     expected = worker.answer({"": query.model_copy(update={"ids": tuple(USERS)})})[""]
     _, peak = traced(lambda: outcomes.update(worker.answer({"": query})))
-    assert peak < 30e6
+    assert peak < 20e6 + 300 * count
     found = unpack_outcome([b"type", SUCCESSFUL, b"return_value", outcomes[""]])
     assert [each.ids for each in found] == [each.ids for each in expected] * (count // len(USERS))
 

@@ -95,19 +95,22 @@ def test_what_left_the_keys_leaves_the_files_over_short_runs(tmp_path, caplog):
         up.redis.save()
         up.redis.xtrim("log", 1, approximate=False)
         up.tend()
-    assert "dump.rdb will be deleted" in caplog.text
+    assert "dump.rdb will be saved anew" in caplog.text
     for name in ("temp-12.rdb", "temp-rewriteaof-bg-12.aof", "temp-notes.rdb"):
         (tmp_path / name).write_bytes(SECRET)
 
     def run_briefly(hours_later):
         age(tmp_path, hours_later)
         with private(tmp_path) as up:
+            up.redis.config_set("rdbcompression", "no")
             up.tend()
             assert up.redis.xlen("log") == 1
         return holders(tmp_path)
 
     assert len(run_briefly(4.5)) == 3  # not yet the dump, nor the append-only file
-    assert run_briefly(0.6) == ["temp-notes.rdb"]
+    assert sorted(run_briefly(0.6)) == ["dump.rdb", "temp-notes.rdb"]
+    assert run_briefly(0) == ["temp-notes.rdb"]
+    assert b"kept" in (tmp_path / "dump.rdb").read_bytes()
     rewritten_at = (tmp_path / rewriter.REWRITTEN).stat().st_mtime
     run_briefly(0)
     assert (tmp_path / rewriter.REWRITTEN).stat().st_mtime == rewritten_at > time.time() - 600

@@ -45,7 +45,8 @@ def loaded(server, lone):
 
 def test_an_applied_write_leaves_little_besides_its_data(server, lone, fork):
     def besides_the_log():
-        return used(server) - server.redis.memory_usage(f"{PREFIX}log", 0)
+        keys = set(server.redis.keys()) - {f"{PREFIX}log".encode()}
+        return sum(server.redis.memory_usage(key, 0) or 0 for key in keys)
 
     lone.rate_many(ROWS)
     fork()

@@ -46,34 +46,41 @@ class Rewriter:
         if _is_writing(persistence) or time.monotonic() < self._retry_at:
             return
         try:
-            self._drop_old_dump()
             if self._begun_at is not None:
                 self._note_end(persistence)
             elif self._is_old(REWRITTEN) or _has_grown(persistence, disk_is_full):
                 self._begin(persistence)
+            elif self._has_old_dump() and self._has_room(persistence):
+                self._server.redis.bgsave()
+                if persistence["rdb_last_bgsave_status"] != "ok":
+                    self._put_off("Redis could not save dump.rdb; look at its disk and memory")
         except OSError as error:
             self._put_off(str(error))
 
     def finish(self) -> None:
         """Wait for a rewrite in hand. Runs that are all shorter than one would never end any."""
         deadline = time.monotonic() + _FINISH_WAIT_S
-        while self._begun_at is not None and time.monotonic() < deadline:
-            if not (persistence := self._server.persistence()):
-                return
+        while (persistence := self._server.persistence()) and time.monotonic() < deadline:
             if not _is_writing(persistence):
-                with suppress(OSError):
-                    self._note_end(persistence)
+                if self._begun_at is not None:
+                    with suppress(OSError):
+                        self._note_end(persistence)
+                return
             time.sleep(0.02)
+
+    def _has_room(self, persistence: dict[str, Any]) -> bool:
+        """A file that cannot fit would fill the disk, and stop all writes meanwhile."""
+        self._remove_leftovers()
+        memory_bytes = self._server.redis.info("memory")["used_memory"]
+        size = min(persistence["aof_current_size"], memory_bytes)
+        if not (has_room := shutil.disk_usage(self._folder).free >= size):
+            self._put_off(f"that takes {size:,} bytes of free space")
+        return bool(has_room)
 
     def _begin(self, persistence: dict[str, Any]) -> None:
         from redis import ConnectionError, ResponseError
 
-        self._remove_leftovers()
-        # A rewrite that cannot fit would fill the disk, and stop all writes meanwhile.
-        memory_bytes = self._server.redis.info("memory")["used_memory"]
-        size = min(persistence["aof_current_size"], memory_bytes)
-        if shutil.disk_usage(self._folder).free < size:
-            self._put_off(f"that takes {size:,} bytes of free space")
+        if not self._has_room(persistence):
             return
         self._begun_at = time.time()  # it stands after a timeout: a large server is slow to fork
         try:
@@ -95,22 +102,20 @@ class Rewriter:
         )
         self._retry_at = time.monotonic() + _RETRY_S
 
-    def _drop_old_dump(self) -> None:
+    def _has_old_dump(self) -> bool:
         """It is timed from this warning, so a dump that was just brought here is never lost."""
         dump, seen = self._folder / DUMP, self._folder / DUMP_SEEN
         if not dump.exists():
             seen.unlink(missing_ok=True)
         elif not seen.exists() or dump.lstat().st_ctime > seen.stat().st_ctime:
             logger.warning(
-                "%s will be deleted in %d hours, since it would keep deleted users; move it to "
-                "keep it. A dump is restored only from a folder with no append-only file",
+                "%s will be saved anew in %d hours, since it would keep deleted users; move it to "
+                "keep it as it is. A dump is restored only from a folder with no append-only file",
                 dump,
                 LONGEST_KEPT_S // 3600,
             )
             self._mark(DUMP_SEEN, time.time())
-        elif self._is_old(DUMP_SEEN):
-            dump.unlink()
-            logger.info("deleted %s", dump)
+        return seen.exists() and self._is_old(DUMP_SEEN)
 
     def _remove_leftovers(self) -> None:
         """Of saves that were killed. None may be running."""

@@ -94,6 +94,13 @@ local function require_room(bytes)
   end
 end
 
+-- Redis 8 counts Lua's garbage towards maxmemory, and large arguments leave much of it.
+function api.collect()
+  pcall(function()
+    if collectgarbage('count') > 2048 then collectgarbage() end
+  end)
+end
+
 -- The budget is half of what all else leaves free. Returns the share of maxmemory that all else takes.
 function api.measure()
   even_when_full()
@@ -102,6 +109,7 @@ function api.measure()
   call('HSET', ROOM, 'budget', math.floor(bytes), 'max_bytes', limit, 'measured_at', clock())
   for _, pool in ipairs(call('ZRANDMEMBER', POOLS, 20) or {}) do shrink(pool, 0) end
   shrink_to(bytes)
+  api.collect()
   return tostring(limit > 0 and needed / limit or 0)
 end
 
