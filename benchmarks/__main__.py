@@ -9,11 +9,11 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import bulk, http_rate, prediction, report, scale, service
+from benchmarks import bulk, http_rate, prediction, report, scale, service, traffic
 from benchmarks.measuring import Row, environment, matrix
 from gpucf import Recommender
 
-SUITES = ("bulk", "prediction", "service", "http", "scale", "auto", "sharing", "growth")
+SUITES = ("bulk", "prediction", "service", "http", "scale", "traffic", "auto", "sharing", "growth")
 
 
 def parse() -> argparse.Namespace:
@@ -50,6 +50,7 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
             "prediction": prediction.run,
             "service": service.run,
             "scale": scale.run,
+            "traffic": traffic.run,
             "auto": scale.blending,
             "growth": scale.growth,
         }
