@@ -1,8 +1,8 @@
 """What a Redis URL says."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, cast
+from types import ModuleType
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
 import redis
@@ -12,12 +12,13 @@ from gpucf.errors import InvalidInput
 from gpucf.store.address import resolve_url
 
 Address = tuple[str, int]
-Options = Mapping[str, Any]  # of a `redis.ConnectionPool`
 
 _SENTINEL_PORT = 26379
 _SENTINEL_URL = r"(?i)(rediss?)\+sentinel://([^/?#]*@)?([^/?#@]+)/([^/?#@]+)(/\d*)?(\?[^#]*)?"
 # An app's URL may hold these, but operations parse RESP2 bytes, and links do the retrying.
 _IGNORED = ("protocol", "decode_responses", "retry_on_timeout", "retry_on_error")
+# CLIENT SETINFO would be a second write, which loses what a full server says as it hangs up.
+_UNNAMED = ("driver_info",) if hasattr(redis, "DriverInfo") else ("lib_name", "lib_version")
 _BAD_URL = (
     "the Redis URL must look like redis://[user:password@]host:port/db, rediss://..., "
     "unix:///path or redis+sentinel://[user:password@]host:port,host:port/name/db, with special "
@@ -31,23 +32,27 @@ class Endpoint:
     def __init__(self, url: str | None) -> None:
         self.sentinels: list[Address] = []
         self.primary_name = ""
-        self.sentinel_options: Options = {}
+        self.sentinel_options: dict[str, Any] = {}
         try:
-            options = self._parse(resolve_url(url))
-            self.max_connections: int | None = options.pop("max_connections", None)
+            self.options = self._parse(resolve_url(url))
+            self.max_connections: int | None = self.options.pop("max_connections", None)
             if self.max_connections is not None and self.max_connections < 1:
                 raise ValueError
-            unconnected(options)  # rejects unknown options in the query
+            redis.ConnectionPool(**self.pool_options(redis)).make_connection()  # checks the query
         except (ValueError, TypeError, AttributeError, redis.RedisError):
             raise InvalidInput(_BAD_URL) from None
-        self.options: Options = options
 
     def __str__(self) -> str:
         """Never with a password."""
-        if self.sentinels:
-            return f"{','.join(map(shown, self.sentinels))}/{self.primary_name}"
-        host, port = self.options.get("host", "localhost"), self.options.get("port", 6379)
-        return self.options.get("path") or shown((host, port))
+        own = self.options.get("host", "localhost"), self.options.get("port", 6379)
+        hosts = ",".join(f"{host}:{port}" for host, port in self.sentinels or [own])
+        return self.options.get("path") or f"{hosts}/{self.primary_name}".removesuffix("/")
+
+    def pool_options(self, library: ModuleType) -> dict[str, Any]:
+        """For `redis` or `redis.asyncio`. The links keep to their own cap on connections."""
+        kind = getattr(library, self.options.get("connection_class", redis.Connection).__name__)
+        fixed = {"connection_class": kind, "protocol": 2, "max_connections": 1 << 30}
+        return self.options | fixed | dict.fromkeys(_UNNAMED)
 
     def _parse(self, url: str) -> dict[str, Any]:
         if "+sentinel" not in url.partition(":")[0].lower():
@@ -59,20 +64,11 @@ class Endpoint:
         self.sentinels = [_address(host) for host in hosts.split(",")]
         options = _options(f"{scheme}://{login}{db}{query}")
         own = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
-        if to_bool(options.pop("sentinel_ssl", scheme.lower() == "rediss")):  # type: ignore[no-untyped-call]
+        if to_bool(options.pop("sentinel_ssl", scheme.lower() == "rediss")):
             tls = {key: value for key, value in options.items() if key.startswith("ssl_")}
-            own |= tls | {"connection_class": redis.SSLConnection}
+            own |= tls | {"ssl": True}
         self.sentinel_options = own
         return options
-
-
-def shown(address: Address) -> str:
-    return "{}:{}".format(*address)
-
-
-def unconnected(options: Options, **changes: Any) -> redis.Connection:
-    arguments = {**options, **changes, "protocol": 2, "driver_info": None}
-    return cast(redis.Connection, arguments.pop("connection_class", redis.Connection)(**arguments))
 
 
 def _options(url: str) -> dict[str, Any]:
@@ -81,7 +77,7 @@ def _options(url: str) -> dict[str, Any]:
     is_bare_path = parts.scheme == "unix" and not parts.netloc
     if not is_bare_path and "@" in parts.path + parts.query + parts.fragment:
         raise ValueError
-    options = parse_url(url)  # type: ignore[no-untyped-call]
+    options = parse_url(url)
     return {key: value for key, value in options.items() if key not in _IGNORED}
 
 

@@ -1,130 +1,116 @@
 """Get the replies to commands, through queues, lost connections and passing refusals."""
 
+import math
 import time
-from concurrent.futures import Future
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
 from typing import Any
 
 from redis.exceptions import NoScriptError, RedisError, ResponseError
 
-from gpucf.store.connection import Connection
 from gpucf.store.endpoint import Endpoint
-from gpucf.store.faults import Patience, Silence, translated
-from gpucf.store.lookout import Lookout
+from gpucf.store.faults import Patience, translated
 from gpucf.store.operations import Command, MayFail, Script
-from gpucf.store.pool import Pool
-from gpucf.store.waits import Aside, Done, Pause, Steps
+from gpucf.store.sentinels import Sentinels
 
-_QUEUE_CHECK_S = 1.0
-_TIMEOUT_LAST = frozenset({"BLPOP", "BRPOP", "BLMOVE", "BZPOPMIN", "BZPOPMAX"})
+_SHORTEST_POLL_S = 0.005
+_POLL_PER_CALL_S = 100e-6  # more calls poll less often, which bounds the cost
 
 
-class Exchanges:
-    """All that a link holds in one process."""
+class Exchanges(ABC):
+    """For one process or event loop. With blocking I/O, these coroutines never suspend."""
 
     def __init__(self, endpoint: Endpoint, retry_s: float, max_connections: int) -> None:
-        self.pool = Pool(endpoint, max_connections)
         self._patience = Patience(str(endpoint), retry_s, endpoint.options.get("socket_timeout", 0))
+        self._sentinels = Sentinels(endpoint) if endpoint.sentinels else None
         # Calls that wait for jobs may block on half of the connections. A list needs no lock.
         self._seats = [None] * (max_connections // 2)
-        self._lookout = Lookout()
+        self._polls: dict[Command, Any] = {}  # of the other waiting calls, with the latest replies
+        self._poll_at = 0.0
 
-    def replies(self, commands: list[Command]) -> Steps[list[Any]]:
+    def replies(self, commands: list[Command]) -> Coroutine[Any, Any, list[Any]]:
         match commands:
-            case [("XREAD", "BLOCK", _, "STREAMS", str(key), after)]:
-                return self._awaited(commands, key, after)
-        return self._accepted(commands)
+            case [("XREAD", "BLOCK", block_ms, *_)]:
+                return self._awaited(commands[0], block_ms / 1000)
+            case [("BLPOP", *_, block_s)]:
+                return self._retried(commands, block_s)
+        return self._retried(commands)
 
-    def _awaited(self, commands: list[Command], key: str, after: bytes) -> Steps[list[Any]]:
+    async def _awaited(self, read: Command, block_s: float) -> list[Any]:
         try:
             self._seats.pop()
         except IndexError:
             pass
         else:
             try:
-                return (yield from self._accepted(commands))
+                return await self._retried([read], block_s)
             finally:
                 self._seats.append(None)
-        return (yield from self._lookout.read(key, after, _block_s(commands[0]), self._accepted))
+        return await self._polled(MayFail(("XREAD", *read[3:])), block_s)
 
-    def _accepted(self, commands: list[Command]) -> Steps[list[Any]]:
-        while True:
-            replies = yield from self._retried(commands)
-            if not (missing := _scripts_to_load(commands, replies)):
-                return replies
-            yield from self._accepted(missing)
+    async def _polled(self, read: Command, block_s: float) -> list[Any]:
+        """Wait without a connection. Whichever call wakes when a poll is due makes it for all."""
+        deadline, polls = time.monotonic() + block_s, self._polls
+        try:
+            while not (found := polls.setdefault(read)) and (now := time.monotonic()) < deadline:
+                pause_s = max(_SHORTEST_POLL_S, len(polls) * _POLL_PER_CALL_S)
+                if now < self._poll_at:
+                    await self._pause(min(pause_s, deadline - now))
+                    continue
+                self._poll_at, reads = math.inf, [one for one in list(polls) if not polls.get(one)]
+                try:
+                    replies = zip(reads, await self._retried(reads), strict=True)
+                    polls.update({one: reply for one, reply in replies if reply and one in polls})
+                finally:
+                    self._poll_at = time.monotonic() + pause_s
+        finally:
+            polls.pop(read, None)
+        # Only its own read can tell the call that there is nothing, or what is wrong.
+        return [found] if isinstance(found, list) else await self._retried([tuple(read)])
 
-    def _retried(self, commands: list[Command]) -> Steps[list[Any]]:
-        pool, patience, block_s = self.pool, self._patience, sum(map(_block_s, commands))
-        since: float | None = None
+    async def _retried(self, commands: list[Command], block_s: float = 0) -> list[Any]:
+        patience, since = self._patience, None
         while True:
-            connection = pool.take()
-            if isinstance(connection, Future):
-                connection, since = yield from self._turn(connection, since)
-            opening, began = None, time.monotonic()
+            began = time.monotonic()
+            if not await self._take_turn(since):
+                since = patience.after_queueing(began, since)
+                continue
             try:
-                if not connection.is_usable():
-                    opening = self._opening(connection, patience.silence_s(since))
-                    yield opening
-                    opening.outcome.result()
-                    opening = None
-                replies = yield from connection.exchange(
-                    commands, patience.silence_s(since), block_s
-                )
+                since = patience.after_queueing(began, since)
+                replies = await self._round_trip(commands, patience.silence_s(since) + block_s)
             except (RedisError, OSError) as error:
-                if not opening:
-                    pool.close()  # the others lead to the same dead or demoted server
-                    began = time.monotonic() - (error.seconds if isinstance(error, Silence) else 0)
-                since = since or began
+                await self._close_idle()  # they lead to the same dead or demoted server
+                if self._sentinels:
+                    patience.has_connected |= self._sentinels.doubt()
+                since = since or patience.start_of(error, began)
                 pause_s = patience.pause_after(error, since)
             else:
-                patience.note_answer()
-                return replies
+                patience.fault = None
+                break
             finally:
-                self._give_back(connection, opening)
-            yield Pause(pause_s)
+                self._end_turn()
+            await self._pause(pause_s)
+        for command, reply in zip(commands, replies, strict=True):
+            if isinstance(reply, NoScriptError):
+                await self._retried([("SCRIPT", "LOAD", Script.sources[command[1]])])
+                return await self._retried(commands, block_s)
+            if isinstance(reply, ResponseError) and not isinstance(command, MayFail):
+                raise translated(reply) from None
+        return replies
 
-    def _turn(
-        self, turn: Future[Connection], since: float | None
-    ) -> Steps[tuple[Connection, float | None]]:
-        """Wait for as long as the server answers the calls ahead."""
-        queued_at, patience = time.monotonic(), self._patience
-        try:
-            while True:
-                failing_since = patience.while_queued(queued_at, since)
-                if turn.done():
-                    return turn.result(), failing_since
-                left_s = patience.left_s(failing_since)
-                yield Done(turn, left_s if 0 < left_s < _QUEUE_CHECK_S else _QUEUE_CHECK_S)
-        except BaseException:
-            self.pool.leave_queue(turn)
-            raise
+    @abstractmethod
+    async def _take_turn(self, since: float | None) -> bool:
+        """Wait until a connection is free. False if the call's time for retries passes first."""
 
-    def _opening(self, connection: Connection, limit_s: float) -> Aside:
-        def work() -> None:
-            self.pool.open(connection, limit_s)
-            self._patience.note_connection()
+    @abstractmethod
+    def _end_turn(self) -> None: ...
 
-        return Aside(work)
+    @abstractmethod
+    async def _round_trip(self, commands: list[Command], silence_s: float) -> list[Any]:
+        """The replies, with lasting refusals among them."""
 
-    def _give_back(self, connection: Connection, opening: Aside | None) -> None:
-        if opening:  # a cancelled call leaves it running
-            opening.outcome.add_done_callback(lambda _: self.pool.give_back(connection))
-        else:
-            self.pool.give_back(connection)
+    @abstractmethod
+    async def _close_idle(self) -> None: ...
 
-
-def _block_s(command: Command) -> float:
-    """How long the command asks the server to wait."""
-    if command[0] == "XREAD" and "BLOCK" in (options := command[: command.index("STREAMS")]):
-        return float(options[options.index("BLOCK") + 1]) / 1000
-    return float(command[-1]) if command[0] in _TIMEOUT_LAST else 0
-
-
-def _scripts_to_load(commands: list[Command], replies: list[Any]) -> list[Command]:
-    """Raise the first refusal, unless it is only that the server has yet to see a script."""
-    for command, reply in zip(commands, replies, strict=True):
-        if isinstance(reply, NoScriptError):
-            return [("SCRIPT", "LOAD", Script.sources[command[1]])]
-        if isinstance(reply, ResponseError) and not isinstance(command, MayFail):
-            raise translated(reply) from None
-    return []
+    @abstractmethod
+    async def _pause(self, seconds: float) -> None: ...

@@ -2,6 +2,8 @@
 
 import re
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from redis import exceptions
 
@@ -10,24 +12,16 @@ from gpucf.store.keys import Namespace
 from gpucf.store.server import disk_fault
 from gpucf.writes import check_format
 
+# Every cluster node refuses keys of two slots. INFO, HELLO and CLUSTER may be denied or missing.
+CLUSTER_PROBE = ("EXISTS", "gpucf:a", "gpucf:b")
+_CLUSTER = re.compile(r"same slot|slot not served|cluster is down|in cluster mode", re.IGNORECASE)
+_TIMEOUTS = exceptions.TimeoutError, TimeoutError
 _REFUSAL = re.compile(r"<<(\w+)\|(.*?)>>")
 _PASSING = re.compile(r"(?:^|[ -])(?:BUSY|MASTERDOWN|NOREPLICAS|READONLY|UNBLOCKED) ")
 _FIRST_CONTACT_S = 1.0  # a wrong address should fail fast; a server that was there may come back
 _LONGEST_PAUSE_S = 0.5
 _BUSY_S = 2.0  # a healthy server can be silent this long, in a script, a fork or an fsync
-_SHORTEST_TRY_S, _LONGEST_TRY_S = 0.25, 30.0
-
-
-class Silence(exceptions.TimeoutError):
-    """The server took the connection, but neither reads nor answers."""
-
-    def __init__(self, seconds: float) -> None:
-        super().__init__("it does not answer")
-        self.seconds = seconds
-
-
-class NoPrimary(exceptions.ConnectionError):
-    """The server that a Sentinel names is down or demoted, as during a failover."""
+_LONGEST_SILENCE_S = 30.0
 
 
 def error_named(name: str, message: str) -> errors.GpucfError:
@@ -42,16 +36,6 @@ def is_passing(error: Exception) -> bool:
     """Whether Redis refuses only for now, as during a failover or a long script."""
     kinds = exceptions.BusyLoadingError | exceptions.ReadOnlyError | exceptions.MasterDownError
     return isinstance(error, kinds) or bool(_PASSING.search(str(error)))
-
-
-def refuse_cluster(reply: object) -> None:
-    """Given the reply to a command on keys of two slots."""
-    kinds = exceptions.ClusterCrossSlotError | exceptions.ClusterDownError | exceptions.AskError
-    if isinstance(reply, kinds):
-        raise errors.UnsafeServer(
-            "Redis runs in cluster mode, which gpucf does not support; use a server with "
-            "cluster-enabled no, and Sentinel for failover"
-        )
 
 
 def translated(error: exceptions.ResponseError) -> errors.GpucfError:
@@ -77,58 +61,78 @@ class Patience:
     """
 
     def __init__(self, address: str, retry_s: float, busy_s: float = 0) -> None:
-        self.address = address
-        self._retry_s = retry_s
-        self._busy_s = max(busy_s, _BUSY_S)
-        self._has_connected = False
-        self._fault: tuple[str, float] | None = None  # and its start, until any call is answered
+        self.busy_s = max(busy_s, _BUSY_S)
+        self.has_connected = False
+        # Until any call is answered: the message, since when, and how long such a try takes.
+        self.fault: tuple[str, float, float] | None = None
+        self._address, self._retry_s, self._total_s = address, retry_s, max(retry_s, self.busy_s)
 
-    def note_connection(self) -> None:
-        self._has_connected = True
+    @contextmanager
+    def greeting(self, connection: object) -> Iterator[None]:
+        """Around the first commands on a new socket."""
+        self.has_connected = True
+        try:
+            yield
+        except exceptions.ConnectionError as error:
+            # On a Unix socket, the first write can fail before Redis's reason is read.
+            if hasattr(connection, "path") and type(error) is exceptions.ConnectionError:
+                raise type(error)("it hung up, as it does at its max number of clients") from None
+            raise
 
-    def note_answer(self) -> None:
-        self._fault = None
+    def queue_s(self, since: float | None) -> float:
+        return min(max(self._left_s(since), _LONGEST_PAUSE_S), _LONGEST_SILENCE_S)
 
     def silence_s(self, since: float | None) -> float:
-        """How long a try may hear nothing. It leaves time to try a new connection."""
-        left_s = self.left_s(since)
-        wanted_s = max(min(left_s / 2, _LONGEST_TRY_S), self._busy_s)
-        return max(min(wanted_s, left_s), _SHORTEST_TRY_S)
+        """How long to wait for a reply. It leaves time to try a new connection, if there is any."""
+        left_s = self._left_s(since)
+        share_s = left_s / 2 if left_s >= 2 * self.busy_s else left_s
+        return max(min(share_s, _LONGEST_SILENCE_S), self.busy_s)
 
-    def left_s(self, since: float | None) -> float:
-        return max(self._retry_s, self._busy_s) - (time.monotonic() - since if since else 0)
-
-    def while_queued(self, queued_at: float, since: float | None) -> float | None:
+    def after_queueing(self, queued_at: float, since: float | None) -> float | None:
         """A call's `since`, given that waiting behind calls that fail counts as failing."""
-        if (fault := self._fault) is None:
-            return since
-        message, began = fault
-        since = since or max(queued_at, began)
-        if self.left_s(since) <= 0:
-            raise errors.ServerUnreachable(message) from None
+        if fault := self.fault:
+            message, began, try_s = fault
+            since = since or max(queued_at, began)
+            if self._left_s(since) < 0.9 * try_s:  # too little for another
+                raise errors.ServerUnreachable(message) from None
         return since
+
+    def start_of(self, error: Exception, tried_at: float) -> float:
+        silent_s = self.silence_s(None) if isinstance(error, _TIMEOUTS) else 0
+        return max(tried_at, time.monotonic() - silent_s)
 
     def pause_after(self, error: Exception, since: float) -> float:
         """How long to wait before the next try. Raises if there is to be none."""
-        (message, patience_s), earlier = self._judge(error), self._fault
-        self._fault = message, earlier[1] if earlier else since
+        (message, patience_s), earlier = self._judge(error), self.fault
+        try_s = self.busy_s if isinstance(error, _TIMEOUTS) else 0
+        self.fault = message, earlier[1] if earlier else since, try_s
         waited = time.monotonic() - since
         if waited >= patience_s:
             raise errors.ServerUnreachable(message) from None
-        return min(waited / 2, _LONGEST_PAUSE_S, patience_s - waited) + 0.005
+        return 0 if try_s else min(waited / 2, _LONGEST_PAUSE_S, patience_s - waited) + 0.005
+
+    def _left_s(self, since: float | None) -> float:
+        return self._total_s - (time.monotonic() - since) if since else self._total_s
 
     def _judge(self, error: Exception) -> tuple[str, float]:
         """What to say, and how long to keep trying."""
-        cause, server = " ".join(str(error).split()).rstrip("."), f"Redis at {self.address}"
+        cause, server = " ".join(str(error).split()).rstrip("."), f"Redis at {self._address}"
+        if "unknown command" in cause:  # Redis quotes the arguments, which may hold a password
+            cause = re.split(",? with args", cause)[0]
+        if _CLUSTER.search(cause):
+            raise errors.UnsafeServer(
+                "Redis runs in cluster mode, which gpucf does not support; use a server with "
+                "cluster-enabled no, and Sentinel for failover"
+            ) from None
         if "max number of clients" in cause:
             advice = "raise its maxclients, or lower the clients' max_connections"
             return f"{server} has no connection to spare ({cause}); {advice}", self._retry_s
-        if is_passing(error) or isinstance(error, NoPrimary):
+        if is_passing(error):
             return f"{server} cannot serve now: {cause}", self._retry_s
-        if isinstance(error, Silence):
-            return f"cannot reach {server} ({cause}); it is stalled or cut off", self._retry_s
         if isinstance(error, exceptions.AuthenticationError | exceptions.ResponseError):
             return f"{server} refused the connection: {cause}", 0
         advice = "start it with `gpucf up`, or set --url or GPUCF_URL"
-        patience_s = self._retry_s if self._has_connected else min(self._retry_s, _FIRST_CONTACT_S)
+        if isinstance(error, _TIMEOUTS):
+            cause, advice = "it does not answer", "it is stalled or cut off"
+        patience_s = self._retry_s if self.has_connected else min(self._retry_s, _FIRST_CONTACT_S)
         return f"cannot reach {server} ({cause}); {advice}", patience_s

@@ -6,12 +6,12 @@ import subprocess
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 import pytest
 
 from gpucf import AsyncClient, Client, InvalidInput, ResultTimeout, ServerUnreachable
-from gpucf.store import pool
+from gpucf.store import pools
 from gpucf.store.link import AsyncLink, Link
 from gpucf.store.operations import send
 from tests.oracle import EXAMPLE
@@ -44,23 +44,31 @@ def burst_of_threads(url, calls, **options):
 
 
 @pytest.mark.parametrize("burst", [burst_of_tasks, burst_of_threads])
-def test_a_burst_keeps_to_the_cap_and_idle_connections_close(server, monkeypatch, burst):
-    monkeypatch.setattr(pool, "_TEND_EVERY_S", 0.02)
-    before, threads = opened(server), set(threading.enumerate())
-    client = burst(server.url, 600, max_connections=4, retry=0)
-    assert 1 < opened(server) - before == held(server) <= 4
-    monkeypatch.setattr(pool, "_SPARE_IDLE_S", 0)
-    wait_until(lambda: held(server) == 1, 10)
-    monkeypatch.setattr(pool, "_LAST_IDLE_S", 0)
-    wait_until(lambda: held(server) == 0 and set(threading.enumerate()) <= threads, 10)
-    del client
+def test_a_burst_keeps_to_the_cap(server, burst):
+    before = opened(server)
+    burst(server.url, 600, max_connections=4, retry=0)
+    assert 1 < opened(server) - before <= 4
+    wait_until(lambda: held(server) == 0, 3)  # with no `close`
 
 
 def test_the_url_can_set_the_cap(server):
-    client = burst_of_tasks(f"{server.url}?max_connections=2", 50)
-    assert held(server) == 2
-    del client
-    wait_until(lambda: held(server) == 0, 3)  # with no `close`
+    before = opened(server)
+    burst_of_tasks(f"{server.url}?max_connections=2", 50)
+    assert opened(server) - before == 2
+
+
+def test_idle_connections_close_and_no_call_suffers(server, monkeypatch):
+    async def main():
+        for _ in range(100):
+            await asyncio.gather(*(later.settings() for _ in range(5)))
+        assert client.settings() == await later.settings()
+        await asyncio.to_thread(wait_until, lambda: held(server) == 0, 10)
+
+    monkeypatch.setattr(pools, "_CLOSE_IDLE_EVERY_S", 0.002)
+    threads = set(threading.enumerate())
+    client, later = burst_of_threads(server.url, 600, retry=0), AsyncClient(server.url, retry=0)
+    asyncio.run(main())
+    wait_until(lambda: set(threading.enumerate()) <= threads, 10)
 
 
 @pytest.mark.parametrize("cap", [0, 1.5, "2"])
@@ -75,6 +83,8 @@ def test_a_server_with_no_connection_to_spare(server, lone):
     for url in (server.url, f"{server.url}?db=1"):
         with pytest.raises(ServerUnreachable, match=r"max number of clients.*raise its maxclients"):
             Client(url, retry=0).settings()
+        with pytest.raises(ServerUnreachable, match="max number of clients"):
+            burst_of_tasks(url, 1, retry=0)
     server.redis.config_set("maxclients", 5)
     burst_of_tasks(server.url, 200)
 
@@ -113,6 +123,20 @@ def test_a_waiting_thread_with_no_connection_hears_before_its_read_ends(server):
             assert reading.result(5) == [[key.encode(), [[entry, [b"is", key.encode()]]]]]
 
 
+@pytest.mark.parametrize("cap", [1, 8])
+def test_a_wait_counts_only_entries_after_the_one_it_names(server, cap):
+    def read(after):
+        return link.run(send("XREAD", "BLOCK", 30_000, "STREAMS", "key", after))[0][1]
+
+    link, seen = Link(server.url, max_connections=cap), server.redis.xadd("key", {"n": 1})
+    with ThreadPoolExecutor() as threads:
+        later = threads.submit(read, seen)
+        assert read(0) == read(b"0") == [[seen, [b"n", b"1"]]]
+        assert not wait([later], 0.1).done
+        entry = server.redis.xadd("key", {"n": 2})
+        assert later.result(5) == [[entry, [b"n", b"2"]]]
+
+
 def test_cancelled_calls_leave_no_reply_and_no_place_behind(server):
     async def main():
         for turns in range(30):  # while connecting, queued, just served and blocked
@@ -144,9 +168,31 @@ def test_an_async_client_serves_one_loop_after_another_and_several_at_once(serve
     with ThreadPoolExecutor(3) as threads:
         versions += threads.map(lambda _: asyncio.run(write()), range(3))
     assert sorted(version for some in versions for version in some) == list(range(1, 61))
-    assert opened(server) - before == 2
-    asyncio.run(client.close())
+    assert opened(server) - before == 2 * 6
     wait_until(lambda: held(server) == 0, 10)
+
+
+_LOOPS = """
+import asyncio, gc, sys, uvloop
+from gpucf import AsyncClient
+
+async def drop_one():
+    await AsyncClient(sys.argv[1]).settings()
+
+kept = AsyncClient(sys.argv[1])
+for run in (asyncio.run, uvloop.run) * 2:
+    run(kept.settings())
+    run(AsyncClient(sys.argv[1]).settings())
+    run(drop_one())
+    gc.collect()
+asyncio.run(kept.close())
+"""
+
+
+def test_loops_that_end_leave_no_warning(server):
+    command = [sys.executable, "-X", "dev", "-c", _LOOPS, server.url]
+    ran = subprocess.run(command, capture_output=True, text=True)
+    assert (ran.returncode, ran.stderr) == (0, "")
 
 
 _FORKING = """
@@ -157,7 +203,8 @@ from gpucf.store.operations import send
 signal.alarm(30)
 link, later = Link(sys.argv[1], 0, 2), AsyncLink(sys.argv[1], 0, 2)
 def ids():
-    return {link.run(send("CLIENT", "ID")), asyncio.run(later.run(send("CLIENT", "ID")))}
+    assert asyncio.run(later.run(send("PING")))
+    return {link.run(send("CLIENT", "ID"))}
 
 threading.Thread(target=link.run, args=[send("BLPOP", "none", 0)], daemon=True).start()
 while b"blocked_clients:1" not in link.run(send("INFO", "clients")):

@@ -11,7 +11,7 @@ import redis
 
 from gpucf import AsyncClient, Client, InvalidInput, ServerUnreachable
 from gpucf.store.endpoint import Endpoint
-from gpucf.store.link import Link
+from gpucf.store.link import AsyncLink, Link
 from gpucf.store.operations import send
 from tests.oracle import EXAMPLE
 from tests.sentinel import HOST, NAME, Replicated, make_certificate
@@ -62,17 +62,17 @@ def test_a_writer_a_waiting_call_and_a_worker_carry_on_through_failovers():
 
 
 def test_a_replaced_primary_is_left_while_it_still_acts_as_one():
-    with Replicated() as servers, ThreadPoolExecutor() as threads:
-        link, old = Link(servers.url), servers.primary
+    with Replicated() as servers, asyncio.Runner() as runner:
+        link, later, old = Link(servers.url), AsyncLink(servers.url), servers.primary
         rq = redis.Redis(connection_pool=link.pool)
-        blocked = threads.submit(link.run, send("BLPOP", "bell", 30))
-        wait_until(lambda: old.redis.info("clients")["blocked_clients"])
-        assert port_behind(link) == rq.info()["tcp_port"] == old.port
+        ports = [
+            lambda: port_behind(link),
+            lambda: int(runner.run(later.run(send("CONFIG", "GET", "port")))[1]),
+            lambda: rq.info()["tcp_port"],
+        ]
+        assert {port() for port in ports} == {old.port}
         servers.promote()
-        servers.primary.redis.rpush("bell", "new")
-        assert blocked.result(5) == [b"bell", b"new"]
-        assert port_behind(link) == servers.primary.port
-        wait_until(lambda: rq.info()["tcp_port"] == servers.primary.port, 5)
+        wait_until(lambda: {port() for port in ports} == {servers.primary.port}, 2)
         assert old.redis.role()[0] == b"master"
 
 
@@ -86,14 +86,20 @@ def test_sentinels_that_are_down_stalled_or_wrong():
         only_good = f"redis+sentinel://{HOST}:{good.port}"
         with pytest.raises(ServerUnreachable, match="knows no primary named 'other'"):
             Client(f"{only_good}/other", retry=0).settings()
-        good.ask("MONITOR", "stale", HOST, servers.replica.port, 1)
-        with pytest.raises(ServerUnreachable, match="it is a replica"):
-            Client(f"{only_good}/stale", retry=0).cached.recommend("a")
 
         stalled.kill()
         good.kill()
         link.close()
         assert port_behind(link) == servers.primary.port
+
+
+def test_a_sentinel_that_names_a_replica_is_passed_over():
+    with Replicated(sentinels=2, down_after_s=60) as servers:
+        for sentinel, node in zip(
+            servers.sentinels, (servers.replica, servers.primary), strict=True
+        ):
+            sentinel.ask("MONITOR", "split", HOST, node.port, 2)
+        assert Client(servers.url.replace(NAME, "split")).rate("a", "x", 1).version == 1
 
 
 def test_passwords_tls_and_a_database(tmp_path):

@@ -1,6 +1,7 @@
 """A server that is silent, slow, or turned into a replica."""
 
 import asyncio
+import itertools
 import signal
 import socket
 import threading
@@ -127,6 +128,15 @@ def test_slow_transfers_that_progress_are_not_cut_off(server, impatient, runner)
         run = runner(url, retry_s=0)
         run("SET", "key", bytearray(value))
         assert run("GET", "key") == value
+
+
+def test_a_reply_that_stops_halfway_fails(server, impatient, runner):
+    pieces, ended = itertools.count(), threading.Event()
+    server.redis.set("key", bytes(4 << 20))
+    with relay(server, lambda _: next(pieces) > 10 and ended.wait()) as url:
+        with pytest.raises(ServerUnreachable, match="does not answer"):
+            runner(url, retry_s=1)("GET", "key")
+        ended.set()
 
 
 def test_a_connection_that_the_server_closed_meanwhile_costs_no_retry(server, runner):
