@@ -9,10 +9,11 @@ from typing import Any
 from gpucf.admission import Proposal
 from gpucf.queries import ListQuery, Page, PairsQuery, PredictQuery, Query, query_to_json
 from gpucf.results import Ranking
-from gpucf.store import cache, jobs, waiting
+from gpucf.store import cache, jobs, state, waiting
 from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
+from gpucf.store.payloads import check_size, packed_bytes
 
 _LARGEST_INTERACTIVE = 100_000
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
@@ -71,7 +72,9 @@ class Calls:
         return lists[0] if query.single else lists
 
     def submit(self, query: Query) -> Operation[str]:
-        return (yield from jobs.submit(self.namespace, self._job(query), self.max_queue))
+        return (
+            yield from jobs.submit(self.namespace, (yield from self._job(query)), self.max_queue)
+        )
 
     def recompute(self) -> Operation[str]:
         job = jobs.new_job("recompute", jobs.BULK, self.namespace)
@@ -104,16 +107,25 @@ class Calls:
         return pages
 
     def _compute(self, query: Query) -> Operation[Any]:
-        job = self._job(query) | {"result_ttl": _AWAITED_RESULT_TTL_S}
+        job = (yield from self._job(query)) | {"result_ttl": _AWAITED_RESULT_TTL_S}
         job_id = yield from jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
         return (
             yield from waiting.result(self.namespace, job_id, self.timeout_s, needs_worker=True)
         )
 
-    def _job(self, query: Query) -> dict[str, Any]:
+    def _job(self, query: Query) -> Operation[dict[str, Any]]:
+        if isinstance(query, ListQuery) and query.kind == "recommend" and is_large(query):
+            yield from self._check_size(query)
         queue = jobs.BULK if is_large(query) else jobs.INTERACTIVE
         job = jobs.new_job("query", queue, self.namespace, query_to_json(query))
         return job | {"work": _work(query)}
+
+    def _check_size(self, query: ListQuery) -> Operation[None]:
+        """Such lists are filled up, so one that is too large need not wait for a worker's refusal."""
+        if not query.tags and query.only is None:
+            items = (yield from state.sizes(self.namespace)).items
+            entries = len(query.ids) * max(min(query.n, items - query.offset), 0)
+            check_size(packed_bytes(len(query.ids), entries), "answer")
 
     def _counted(self, lists: list[Ranking | None]) -> list[Ranking | None]:
         misses = sum(ranking is None for ranking in lists)

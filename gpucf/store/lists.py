@@ -10,6 +10,7 @@ from gpucf.store.cache import LISTS_PER_CALL
 from gpucf.store.keys import Namespace
 from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, chunks
+from gpucf.store.state import Sizes
 
 _SWEPT = (
     "fresh:recommend",
@@ -29,12 +30,12 @@ class CacheAt:
     namespace: Namespace
     position: Position
 
-    def store(self, kind: str, lists: Mapping[str, bytes], pairs: int) -> Operation[None]:
-        """Keep each list, unless a later one is there. `pairs` is the size of the data."""
+    def store(self, kind: str, lists: Mapping[str, bytes], sizes: Sizes) -> Operation[None]:
+        """Keep each list, unless a later one is there."""
         for some in chunks(list(lists.items()), LISTS_PER_CALL // 4):
             size = sum(len(packed) for _, packed in some)
             flat = chain.from_iterable(some)
-            yield from self._call("store", *flat, kind=kind, bytes=size, pairs=pairs)
+            yield from self._call("store", *flat, kind=kind, bytes=size, sizes=sizes)
 
     def report(
         self, vanished: Mapping[Side, Sequence[str]], outdated_items: Sequence[str], removed: int

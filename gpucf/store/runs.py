@@ -14,6 +14,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.payloads import unpack_error
+from gpucf.store.state import Sizes
 from gpucf.writes import Write
 
 MOST_ATTEMPTS = 10
@@ -52,7 +53,7 @@ class Run:
             )
         return "start"
 
-    def pin(self, refit: Write, version: int, pairs: int) -> Operation[Position]:
+    def pin(self, refit: Write, version: int, sizes: Sizes) -> Operation[Position]:
         """Log the refit at which all of the run's work is done.
 
         Its choice and tables, made at `version`, are of no use if the ratings were replaced since.
@@ -61,7 +62,7 @@ class Run:
         learned_at = version if refit.tables or refit.choice else None
         choice = refit.choice and to_json(refit.choice._asdict())
         stream_id = yield from self._keeping(
-            "pin", uploaded, learned_at=learned_at, choice=choice, pairs=pairs
+            "pin", uploaded, learned_at=learned_at, choice=choice, sizes=sizes
         )
         return Position.parse(stream_id.decode(), self.token)
 

@@ -11,7 +11,7 @@ from gpucf.data.meaning import Meaning
 from gpucf.settings import Settings
 from gpucf.store import server
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, Script, to_json
+from gpucf.store.operations import Operation, Script, send, to_json
 
 _SCRIPT = Script("room", "log")
 
@@ -28,6 +28,19 @@ class Stored(NamedTuple):
 
     def state(self) -> State:
         return parse(self.settings, self.meaning, self.evidence)
+
+
+class Sizes(NamedTuple):
+    """Of a data set, as a worker last saw it. Ids that have lost their ratings may still count."""
+
+    pairs: int
+    users: int
+    items: int
+
+
+def sizes(namespace: Namespace) -> Operation[Sizes]:
+    found = yield from send("HMGET", namespace.key("meta"), *Sizes._fields)
+    return Sizes(*(int(count or 0) for count in found))
 
 
 def read(namespace: Namespace, write_name: str | None = None) -> Operation[Stored]:

@@ -8,6 +8,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.lists import CacheAt
 from gpucf.store.log import Position
+from gpucf.store.state import Sizes
 from tests.oracle import EXAMPLE, random_ratings
 from tests.services import work_off
 
@@ -19,7 +20,9 @@ def store(server):
         [(_, entry)] = server.redis.xrange("gpucf:ns:default:log", receipt.version, count=1)
         position = Position(receipt.version, 0, entry_id or entry[b"id"].decode())
         lists = {user: cache.pack(ranking, 100)}
-        Link(server.url).run(CacheAt(Namespace("default"), position).store("recommend", lists, 100))
+        Link(server.url).run(
+            CacheAt(Namespace("default"), position).store("recommend", lists, Sizes(100, 10, 10))
+        )
 
     return store
 

@@ -164,6 +164,14 @@ def test_an_answer_that_cannot_fit_is_not_computed(
         job.result(0)
 
 
+def test_one_that_is_plainly_too_large_needs_no_worker_to_be_refused(server, loaded):
+    loaded.submit.recommend("1")
+    work_off(server.url)
+    assert loaded.submit.recommend_many(MANY[:1000], 10_000).status() == "queued"  # of 500 items
+    with pytest.raises(InvalidInput, match="more than 256 MiB; ask in smaller batches"):
+        loaded.recommend_many(MANY * 6, 500)
+
+
 def test_the_size_of_an_answer_is_foreseen_closely(server, loaded, monkeypatch):
     sizes, foresee = [], sizing._answer_bytes
     monkeypatch.setattr(sizing, "_answer_bytes", lambda *a: sizes.append(foresee(*a)) or sizes[-1])

@@ -136,7 +136,7 @@ class Answering:
                 for id_ in self._known(kind, list(lists))
             }
             with suppress(Overloaded):  # a full Redis still gets the answer
-                self._link.run(self._replica.cache.store(kind, packed, len(self._model.matrix)))
+                self._link.run(self._replica.cache.store(kind, packed, self._replica.sizes))
             yield piece
 
     def _known(self, kind: ListKind, ids: Sequence[str]) -> list[str]:

@@ -163,8 +163,8 @@ def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> bool:
     replica.catch_up()
     with replica.changing() as model:
         refit = prepare_refit(model, times.now(), choose_anew)
-        pairs, changes = len(model.matrix), model.changes_ever
-        position = context.link.run(run.pin(refit, replica.position.version, pairs))
+        sizes, changes = replica.sizes, model.changes_ever
+        position = context.link.run(run.pin(refit, replica.position.version, sizes))
         replica.catch_up(position)
     if (
         replica.snapshot_version < position.version
@@ -175,7 +175,7 @@ def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> bool:
     ):
         context.link.run(run.snapshot(replica.model.snapshot(refit)))
     must_follow = any(model.method.learns_when_asked(model.fit, name) for name in refit.tables)
-    return must_follow and model.changes_ever - changes >= REFIT_SHARE * pairs
+    return must_follow and model.changes_ever - changes >= REFIT_SHARE * sizes.pairs
 
 
 def _recommends(query: Query) -> bool:

@@ -20,6 +20,7 @@ from gpucf.store.link import Link
 from gpucf.store.lists import CacheAt
 from gpucf.store.log import Entry, Page, Position
 from gpucf.store.runs import Superseded
+from gpucf.store.state import Sizes
 from gpucf.writes import Write
 
 _MOST_RESTARTS = 10  # each takes a compaction that overtakes this reader
@@ -62,6 +63,11 @@ class Replica:
         described = len(self.model.catalogue.items) * _BYTES_PER_ITEM_DESCRIBED
         own = self.model.size_bytes + ids * _BYTES_PER_ID + described + _BYTES_OF_AN_EMPTY_ONE
         return own + (self._pinned[0].size_bytes if self._pinned else 0)
+
+    @property
+    def sizes(self) -> Sizes:
+        matrix = self.model.matrix
+        return Sizes(len(matrix), *(len(side.names) for side in matrix.ids.values()))
 
     @property
     def cache(self) -> CacheAt:

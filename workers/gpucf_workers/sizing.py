@@ -1,5 +1,6 @@
 """Refuse a query whose answer cannot fit, before it is computed."""
 
+from gpucf.engine.lists import allowed, among_live
 from gpucf.engine.model import Model
 from gpucf.errors import GpucfError, InvalidInput, Overloaded
 from gpucf.queries import SIDES, ListQuery, PredictQuery, Query
@@ -38,10 +39,9 @@ def _answer_bytes(model: Model, query: Query) -> int:
     if not isinstance(query, ListQuery) or len(query.ids) * query.n <= _ALWAYS_FITS:
         return 0
     (owner, target), matrix = SIDES[query.kind], model.matrix
-    longest = int(matrix.live(target).sum())
-    longest = longest if query.only is None else min(longest, len(query.only))
+    longest = int(among_live(model, target, allowed(model, target, query)).sum())
     entries = len(query.ids) * max(min(query.n, longest - query.offset), 0)
-    if query.kind in ("user_ratings", "item_ratings", "recommend_again") and longest:
+    if query.kind in ("user_ratings", "item_ratings", "recommend_again") and len(matrix):
         own = matrix.rows(owner).counts()[matrix.find(owner, query.ids)]
         entries = int((own - query.offset).clamp(0, query.n).sum())
     names = matrix.ids[target].names

@@ -100,7 +100,7 @@ function api.append()
     set_snapshot(given.blob, position, logged_bytes)
     given.voids_all = true
   end
-  if given.kind == 'replace' then call('HDEL', key('meta'), 'choice') end
+  if given.kind == 'replace' then call('HDEL', key('meta'), 'choice', 'users', 'items') end
   update_state(version, ARGV[4])
   update_cache(meta, version)
   if given.kind == 'replace' or (ADDS[given.kind] and given.rows > tonumber(meta.pairs or 0)) then

@@ -13,7 +13,7 @@ function api.store()
   local meta = read_meta()
   if not is_current_log(meta) then return end
   local lists, owner = key('fresh:' .. given.kind), LIST_KINDS[given.kind]
-  call('HSET', key('meta'), 'pairs', given.pairs) -- a full Redis refuses this, and so all of it
+  note_sizes() -- a full Redis refuses this, and so all of it
   if given.bytes > budget() / 2 or not shrink_to(budget() - given.bytes) then return end
   local deleted, bytes = call('EXISTS', key('deleted:' .. owner)) == 1, 0
   for i = 3, #ARGV, 2 do

@@ -46,6 +46,10 @@ local function add_entry(meta, position, id, blob, packed, may_be_first)
   return call('HINCRBY', key('meta'), 'logged_bytes', bytes)
 end
 
+local function note_sizes()
+  call('HSET', key('meta'), 'pairs', given.sizes[1], 'users', given.sizes[2], 'items', given.sizes[3])
+end
+
 local function set_snapshot(blob, position, logged_bytes)
   keep_blob(blob, position)
   call('HSET', key('meta'), 'snapshot', blob.name, 'snapshot_position', position,

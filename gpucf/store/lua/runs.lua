@@ -87,7 +87,8 @@ function api.pin()
   even_when_full()
   local position = meta.version .. '-' .. call('HINCRBY', key('meta'), 'step', 1)
   local logged_bytes = add_entry(meta, position, given.token, given.blob, ARGV[3], true)
-  call('HSET', key('meta'), 'choice', given.choice or 'null', 'pairs', given.pairs)
+  call('HSET', key('meta'), 'choice', given.choice or 'null')
+  note_sizes()
   if given.learned_at then call('HSET', key('meta'), 'learned', clock()) end
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
