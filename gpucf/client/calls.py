@@ -121,7 +121,7 @@ class Calls:
         return job | {"work": _work(query)}
 
     def _check_size(self, query: ListQuery) -> Operation[None]:
-        """Such lists are filled up, so one that is too large need not wait for a worker's refusal."""
+        """Such lists are filled up, so their size is known without waiting for a worker."""
         if not query.tags and query.only is None:
             items = (yield from state.sizes(self.namespace)).items
             entries = len(query.ids) * max(min(query.n, items - query.offset), 0)

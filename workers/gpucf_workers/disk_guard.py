@@ -74,7 +74,7 @@ class DiskGuard:
         if self._applied != self.is_full:
             self._applied = None
             for command in _FENCE if self.is_full else _UNFENCE:
-                self._server.redis.execute_command(*command.split())  # type: ignore[no-untyped-call]
+                self._server.redis.execute_command(*command.split())
             self._applied = self.is_full
         self._server.reveal()
         with suppress(OSError):
