@@ -95,6 +95,7 @@ class Worker(SimpleWorker):
             from gpucf_workers.executor import Executor
 
             executor = self._executor = Executor(self._link, self._options)
+            gc.freeze()  # or each later search would stop all lanes for a quarter of a second
         finally:
             gc.enable()
         device, backend = executor.backend.device, executor.backend.name
