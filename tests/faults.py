@@ -1,13 +1,17 @@
 """Faults for a worker's prelude, and a proxy that loses replies."""
 
 import os
+import random
 import socket
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import hiredis
+import redis
 
 from gpucf.store.link import Link
+from gpucf.store.pools import BlockingExchanges
 
 MANY_SHARDS = "from gpucf_workers import shards; shards._SMALLEST_SHARD = 1\n"
 _HANDSHAKE = (b"AUTH", b"CLIENT", b"EXISTS", b"HELLO")
@@ -38,6 +42,19 @@ def plant(step, number, nth):
         return replies
 
     Link._exchange = watched
+
+
+def lose_replies_while(path):
+    """While the file exists, three replies in ten never reach this process's blocking links."""
+    round_trip = BlockingExchanges._round_trip
+
+    async def lossy(*arguments):
+        replies = await round_trip(*arguments)
+        if random.random() < 0.3 and Path(path).exists():
+            raise redis.ConnectionError("the reply was lost")
+        return replies
+
+    BlockingExchanges._round_trip = lossy
 
 
 class Proxy:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gpucf.errors import GpucfError, InvalidInput, JobFailed, NotFound, Overloaded
 from gpucf.store.jobs import BULK, QUEUES, rq_now
+from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, send
 from gpucf.store.payloads import (
     FAILED,
@@ -39,6 +40,12 @@ class Claimed(NamedTuple):
     version: int | None  # of the last write before it
     was_parked: bool
     awaited_error: GpucfError | None  # of the job that it was parked behind
+    head: Position | None  # the end of its namespace's log when it was claimed
+
+
+class Finished(NamedTuple):
+    with_dependents: list[str]  # the jobs that other RQ jobs depend on
+    has_backlog: bool
 
 
 @dataclass(frozen=True)
@@ -85,29 +92,28 @@ class Claims:
                 version,
                 awaited is not None,
                 unpack_error(awaited) if awaited else None,
+                head and Position.parse(*head.decode().split()),
             )
-            for id_, data, queue, waited_s, hooks, version, awaited in jobs
+            for id_, data, queue, waited_s, hooks, version, awaited, head in jobs
         ]
 
-    def finish(self, outcomes: Mapping[str, object]) -> Operation[list[str]]:
-        """Record results, packed or not, and errors, unless the jobs were taken away meanwhile.
-
-        Returns the jobs that other RQ jobs depend on.
-        """
+    def finish(self, outcomes: Mapping[str, object], served: Sequence[str]) -> Operation[Finished]:
+        """Record results, packed or not, and errors, unless the jobs were taken away meanwhile."""
         bulk: list[object] = []
-        with_dependents, size = [], 0
+        with_dependents, has_backlog, size = [], True, 0
         for count, (job_id, outcome) in enumerate(outcomes.items(), 1):
             state, payload = _packed(outcome)
             bulk += (job_id, state, payload)
             size += len(payload)
             if count == len(outcomes) or size > LARGEST_PAYLOAD_BYTES:
-                with_dependents += yield from self._call(
-                    "finish", *bulk, no_room_error=_NO_ROOM_ERROR
+                has_backlog, *some = yield from self._call(
+                    "finish", *bulk, served=served, no_room_error=_NO_ROOM_ERROR
                 )
+                with_dependents += some
                 if size > _LARGEST_BATCH_BYTES:
                     yield from self._call("collect")
                 bulk, size = [], 0
-        return [job_id.decode() for job_id in with_dependents]
+        return Finished([job_id.decode() for job_id in with_dependents], bool(has_backlog))
 
     def heartbeat(self, queues: Sequence[str], record: Mapping[str, Any]) -> Operation[list[str]]:
         """Returns the workers that were found dead. Their jobs are queued again."""

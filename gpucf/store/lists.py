@@ -47,12 +47,9 @@ class CacheAt:
                 yield from self._call("report", side=side, ids=some, vanished=has_vanished)
         yield from self._call("report", removed=removed)
 
-    def unrefreshed(self) -> Operation[list[str]]:
-        """The users of small writes, whose lists have not been computed since."""
-        return [user.decode() for user in (yield from self._call("unrefreshed"))]
-
-    def refreshed(self) -> Operation[None]:
-        yield from self._call("refreshed")
+    def take_unrefreshed(self) -> Operation[list[str]]:
+        """The users of small writes. If the reply is lost, their lists are computed when asked."""
+        return [user.decode() for user in (yield from self._call("take_unrefreshed"))]
 
     def _call(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
         return _SCRIPT.call(

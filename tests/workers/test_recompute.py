@@ -33,7 +33,7 @@ class Stepped:
         claims = self._options.claims()
         batch = self._link.run(claims.claim(0, *[self._options.queues] * 2))
         for kind, outcomes in self._executor.execute(batch):
-            self._link.run(claims.finish(outcomes))
+            self._link.run(claims.finish(outcomes, []))
             self.kinds.append(kind)
         return bool(batch)
 

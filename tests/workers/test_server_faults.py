@@ -158,7 +158,7 @@ def test_a_server_that_is_read_only_for_a_while_is_waited_out(server, lone):
     def demote_a_while(command):
         if step_of(command) == "store":
             tries.append(command)
-        if step_of(command) == "read" and query.status() == "started" and not tries:
+        if step_of(command) == "claim" and query.status() == "started" and not tries:
             server.redis.replicaof(*silent_primary.getsockname())
         elif len(tries) == 3:
             server.redis.replicaof("NO", "ONE")

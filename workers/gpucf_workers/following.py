@@ -34,7 +34,6 @@ def request_compaction_if_due(link: Link, replica: Replica) -> None:
 
 
 def _refresh(link: Link, replica: Replica) -> None:
-    if users := link.run(replica.cache.unrefreshed()):
-        if len(users) == 1 or len(users) * replica.model.fit.rating_count <= _LARGEST_REFRESH:
-            Answering(link, replica).refresh(users)
-        link.run(replica.cache.refreshed())
+    users = link.run(replica.cache.take_unrefreshed())
+    if len(users) == 1 or len(users) * replica.model.fit.rating_count <= _LARGEST_REFRESH:
+        Answering(link, replica).refresh(users)

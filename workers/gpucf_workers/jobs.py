@@ -3,7 +3,6 @@
 They return an outcome per job id: its result or its error. A job with no outcome has been parked.
 """
 
-import functools
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -44,26 +43,24 @@ class Context(NamedTuple):
 
     def catch_up(self, jobs: Arguments) -> None:
         """With the writes that came before the jobs, and with what any of them has waited for."""
-        versions = [
-            None if job.was_parked else job.version for job in map(self.claimed.__getitem__, jobs)
-        ]
-        self.replica.catch_up(
-            version=None if None in versions else max(filter(None, versions), default=0)
-        )
+        claimed = [self.claimed[job_id] for job_id in jobs]
+        versions = [job.version for job in claimed if job.version and not job.was_parked]
+        self.replica.catch_up(version=max(versions) if len(versions) == len(jobs) else None)
 
 
 def query(context: Context, queries: Mapping[str, Query]) -> Outcomes:
-    context.catch_up(queries)
+    if not context.replica.stands_at(context.claimed[next(iter(queries))].head):
+        context.catch_up(queries)
     link, replica, model = context.link, context.replica, context.replica.model
     outcomes: Outcomes = {}
     ready, parked = {}, []
-    # After one wait, older tables will do, or steady loads could keep a query waiting for ever.
-    awaits_tables = functools.cache(model.awaits_tables)
+    awaits_tables = model.awaits_tables()
     for job_id, asked in queries.items():
         job = context.claimed[job_id]
         if error := refusal(link, model, asked, context.largest_answer_bytes):
             outcomes[job_id] = error
-        elif not (_recommends(asked) and awaits_tables(job.was_parked)):
+        # After one wait, older tables will do, or steady loads could keep it waiting for ever.
+        elif not (awaits_tables and _recommends(asked) and model.awaits_tables(job.was_parked)):
             ready[job_id] = asked
         elif job.awaited_error:
             outcomes[job_id] = job.awaited_error

@@ -65,6 +65,11 @@ class Replica:
         return own + (self._pinned[0].size_bytes if self._pinned else 0)
 
     @property
+    def stamp(self) -> object:
+        """It changes whenever the size may have."""
+        return self.position, self._pinned
+
+    @property
     def sizes(self) -> Sizes:
         matrix = self.model.matrix
         return Sizes(len(matrix), *(len(side.names) for side in matrix.ids.values()))
@@ -102,6 +107,9 @@ class Replica:
     def drop_idle_copy(self) -> None:
         if self._pinned and time.monotonic() > self._pinned[1] + _PINNED_IDLE_S:
             self._pinned = None
+
+    def stands_at(self, position: Position | None) -> bool:
+        return self.position == position and not self._unreported
 
     def catch_up(self, last: Position | None = None, version: int | None = None) -> None:
         """Apply the writes so far, or at least those up to `version`, or just those up to `last`.

@@ -10,7 +10,6 @@ from gpucf.kernels.backend import Backend
 from gpucf.store import log
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.log import Position
 from gpucf_workers.memory import Memory
 from gpucf_workers.replica import Replica
 
@@ -77,16 +76,18 @@ class Replicas:
     def _in_use(self, replica: Replica) -> Iterator[None]:
         namespace = replica.namespace
         with replica.lock:
+            before = replica.stamp
             try:
                 yield
             finally:
-                size = replica.size_bytes
+                size = None if replica.stamp == before else replica.size_bytes
                 with self._lock:
-                    self._sizes[namespace] = size
-                    self._users -= Counter([namespace])
-                    if replica.position == Position() and not self._users[namespace]:
+                    self._users[namespace] -= 1
+                    if not (replica.position.version or self._users[namespace]):
                         self._drop(namespace)  # mistyped names must not push real ones out
-                    self._evict(self._memory.copies, spared=1)
+                    elif size is not None:
+                        self._sizes[namespace] = size
+                        self._evict(self._memory.copies, spared=1)
 
     def _make_room(self, namespace: Namespace, pairs: int) -> None:
         """Before a replica takes on that many."""
@@ -110,5 +111,5 @@ class Replicas:
                     excess -= self._drop(namespace)
 
     def _drop(self, namespace: Namespace) -> int:
-        del self._held[namespace]
+        del self._held[namespace], self._users[namespace]
         return self._sizes.pop(namespace, 0)

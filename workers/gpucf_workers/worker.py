@@ -24,6 +24,7 @@ from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.status import WorkerStatus
+from gpucf_workers.lanes import Lanes
 from gpucf_workers.metrics import Metrics
 from gpucf_workers.options import WorkerOptions
 
@@ -58,7 +59,8 @@ class Worker(SimpleWorker):
         self._claims = options.claims()
         self._metrics = Metrics()
         self._executor: Executor | None = None
-        self._busy_since: list[float | None] = [None] * LANES
+        self._lanes = Lanes(LANES)
+        self._tend_at = self._bulk_turn_at = 0.0
         self._stopping = False
         self._stopped = threading.Event()
 
@@ -114,52 +116,61 @@ class Worker(SimpleWorker):
             lane.result()
 
     def _run_lane(self, executor: "Executor", lane: int, burst: bool = False) -> None:
-        served = self._options.queues
-        own = (INTERACTIVE,) if lane else served
-        tend_at = bulk_turn_at = 0.0
-        has_backlog = True
+        has_backlog = not lane
         try:
             while not self._stopping:
                 try:
-                    if not lane and time.monotonic() >= tend_at:
-                        executor.tend()
-                        tend_at = time.monotonic() + _TEND_EVERY_S
-                    has_rung = not has_backlog and self._link.run(
-                        self._claims.wait(own, _IDLE_WAIT_S)
-                    )
-                    is_bulk_turn = time.monotonic() >= bulk_turn_at
-                    queues = own[::-1] if is_bulk_turn else own
-                    batch = self._link.run(self._claims.claim(lane, queues, served))
-                    if has_backlog := bool(batch):
-                        self._execute(executor, lane, batch)
-                    elif burst:
-                        return
-                    elif has_rung:
-                        time.sleep(_REST_S)
-                    if is_bulk_turn or (batch and batch[0].queue == BULK):
-                        bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
-                except Unavailable as error:  # the jobs in hand come back with the next claim
                     if not lane:
-                        logger.warning("%s", error)
+                        self._tend_if_due(executor)
+                    if has_backlog or burst or self._lanes.is_needed(lane, _IDLE_WAIT_S):
+                        has_backlog = self._take_turn(executor, lane, has_backlog or burst)
+                    if burst and not has_backlog:
+                        return
+                except Unavailable as error:
+                    has_backlog = True  # the jobs in hand come back with the next claim
+                    logger.warning("%s", error)
                     time.sleep(_IDLE_WAIT_S)
         finally:
             self.stop()  # what ends one lane ends them all
 
-    def _execute(self, executor: "Executor", lane: int, batch: list[Claimed]) -> None:
-        self._busy_since[lane] = started = time.monotonic()
-        jobs = {job.id: job for job in batch}
-        try:
-            for kind, outcomes in executor.execute(batch):
-                if not outcomes:
-                    continue
-                for job_id in self._link.run(self._claims.finish(outcomes)):
-                    self._enqueue_dependents(jobs[job_id])
-                took_s = time.monotonic() - started
-                self._metrics.record(kind, outcomes, [jobs[i].waited_s + took_s for i in outcomes])
-                level = logging.INFO if kind in ("recompute", "compact") else logging.DEBUG
-                logger.log(level, "ended %d %s job(s)", len(outcomes), kind)
-        finally:
-            self._busy_since[lane] = None
+    def _tend_if_due(self, executor: "Executor") -> None:
+        if time.monotonic() >= self._tend_at:
+            with self._lanes.occupying(0):
+                executor.tend()
+            self._tend_at = time.monotonic() + _TEND_EVERY_S
+
+    def _take_turn(self, executor: "Executor", lane: int, at_once: bool) -> bool:
+        """Claim a batch and run it. Returns whether more jobs may be waiting."""
+        served = self._options.queues
+        queues = (INTERACTIVE,) if lane else served
+        has_rung = not at_once and self._link.run(self._claims.wait(queues, _IDLE_WAIT_S))
+        if is_bulk_turn := not lane and time.monotonic() >= self._bulk_turn_at:
+            queues = queues[::-1]
+        has_backlog = False
+        if batch := self._link.run(self._claims.claim(lane, queues, served)):
+            with self._lanes.occupying(lane):
+                has_backlog = self._execute(executor, batch)
+        elif has_rung:
+            time.sleep(_REST_S)
+        if is_bulk_turn or (batch and batch[0].queue == BULK):
+            self._bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
+        return has_backlog
+
+    def _execute(self, executor: "Executor", batch: list[Claimed]) -> bool:
+        started, jobs, has_backlog = time.monotonic(), {job.id: job for job in batch}, True
+        for kind, outcomes in executor.execute(batch):
+            if not outcomes:
+                has_backlog = True
+                continue
+            finished = self._link.run(self._claims.finish(outcomes, self._options.queues))
+            has_backlog = finished.has_backlog or bool(finished.with_dependents)
+            for job_id in finished.with_dependents:
+                self._enqueue_dependents(jobs[job_id])
+            took_s = time.monotonic() - started
+            self._metrics.record(kind, outcomes, [jobs[i].waited_s + took_s for i in outcomes])
+            level = logging.INFO if kind in ("recompute", "compact") else logging.DEBUG
+            logger.log(level, "ended %d %s job(s)", len(outcomes), kind)
+        return has_backlog
 
     def _enqueue_dependents(self, job: Claimed) -> None:
         queue = Queue(job.queue, self.connection, serializer=JSONSerializer)
@@ -171,8 +182,7 @@ class Worker(SimpleWorker):
 
     def _pulse(self) -> None:
         while not self._stopped.wait(min(_HEARTBEAT_EVERY_S, self._options.lease_s / 4)):
-            since = min(filter(None, self._busy_since), default=None)
-            if since is not None and time.monotonic() - since > self._options.job_timeout_s:
+            if self._lanes.longest_s() > self._options.job_timeout_s:
                 # A kernel cannot be interrupted. Exiting hands the jobs to another worker.
                 logger.error("a job has run for over %g s; exiting", self._options.job_timeout_s)
                 os._exit(1)
@@ -201,7 +211,7 @@ class Worker(SimpleWorker):
         return WorkerStatus(
             name=self.name,
             queues=list(self._options.queues),
-            state="starting" if not executor else "busy" if any(self._busy_since) else "idle",
+            state="starting" if not executor else "busy" if self._lanes.longest_s() else "idle",
             device=str(executor.backend.device) if executor else None,
             backend=executor.backend.name if executor else None,
             memory_bytes=executor.memory_bytes() if executor else 0,

@@ -18,6 +18,7 @@ end
 -- The namespaces that a worker's lanes are at work on, and per lane the jobs that it still holds.
 local function held_by(worker)
   local prefixes, jobs = {}, {}
+  if call('EXISTS', claims_key(worker)) == 0 then return prefixes, jobs end
   for lane, text in pairs(read_hash(lanes_key(worker))) do
     local batch, ids = cjson.decode(text), {}
     local is_held = call('SMISMEMBER', claims_key(worker), unpack(batch.ids))
@@ -64,8 +65,8 @@ end
 
 -- For what is left: any worker, or where this one is at work on it, those that are not.
 local function call_for_help(queue, held)
+  if call('EXISTS', queue_key(queue), turns_key(queue)) == 0 then return end
   if call('EXISTS', queue_key(queue)) == 1 or next_in_turn(queue, held) then return ring(queue) end
-  if call('EXISTS', turns_key(queue)) == 0 then return end
   for _, other in ipairs(workers_for(queue)) do
     if other ~= given.worker and next_in_turn(queue, (held_by(other))) then ring(queue, other) end
   end
@@ -99,15 +100,17 @@ function api.claim()
     ids = take_next(held)
     for _, queue in ipairs(given.served) do call_for_help(queue, held) end
   end
-  local jobs, now = {}, clock()
+  local jobs, now, meta = {}, clock(), nil
   for _, id in ipairs(ids) do
     local job = call('HMGET', job_key(id), 'data', 'origin', 'queued_at', 'success_callback_name',
       'failure_callback_name', 'stopped_callback_name', 'webhooks', 'wanted_version', 'awaited',
-      'awaited_error')
+      'awaited_error', 'prefix')
     local hooks = (job[4] or '') .. (job[5] or '') .. (job[6] or '') .. (job[7] or '')
+    meta = meta or job[11] and call('HMGET', job[11] .. 'meta', 'format', 'head') or {}
     jobs[#jobs + 1] = {
       id, job[1] or '', job[2] or '', tostring(job[3] and now - job[3] or 0), #hooks,
       tonumber(job[8] or '') or false, job[9] and (job[10] or ''),
+      tonumber(meta[1] or 0) == FORMAT_VERSION and meta[2],
     }
   end
   return jobs

@@ -16,9 +16,13 @@ local function key(name)
   return given.prefix .. name
 end
 
+local script_time
 local function clock()
-  local time = call('TIME')
-  return time[1] + time[2] / 1e6
+  if not script_time then
+    local time = call('TIME')
+    script_time = time[1] + time[2] / 1e6
+  end
+  return script_time
 end
 
 local function read_hash(name)

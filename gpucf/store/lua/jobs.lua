@@ -52,7 +52,6 @@ end
 
 -- Further arguments are fields of the job and their values.
 local function enqueue(job, ...)
-  if call('EXISTS', job_key(job.id)) == 1 then return end
   local now = clock()
   call('HSET', job_key(job.id), 'data', job.data, 'origin', job.queue, 'prefix', given.prefix,
     'description', job.description, 'created_at', job.now, 'enqueued_at', job.now,
@@ -119,7 +118,9 @@ local function has_place(bytes)
   local waiting = call('HMGET', WAITING, given.prefix, given.prefix .. 'bytes', 'bytes')
   local jobs, own, all = tonumber(waiting[1] or 0), tonumber(waiting[2] or 0), tonumber(waiting[3] or 0)
   if all + bytes > SMALLEST_BUDGET / 2 and clock() > room('measured_at', 0) + 5 then return nil end
-  if jobs < given.most and own + bytes <= (budget() - all + own) / 2 then return true end
+  if jobs < given.most and (all + bytes <= SMALLEST_BUDGET / 2 or own + bytes <= (budget() - all + own) / 2) then
+    return true
+  end
   if forget_waiting_if_idle() then return has_place(bytes) end
   if jobs == 0 then refuse('Overloaded', 'Redis has no room for this query; raise its maxmemory') end
   refuse('Overloaded', jobs .. ' jobs of this namespace are waiting already; add workers or try again later')
@@ -132,8 +133,8 @@ function api.submit()
   local bytes = #job.data + JOB_OVERHEAD
   require_room(bytes)
   if not has_place(bytes) then return false end
-  enqueue(job, 'wanted_version', meta.version, 'bytes', bytes, 'work', job.work or 0)
-  if job.result_ttl then call('HSET', job_key(job.id), 'result_ttl', job.result_ttl) end
+  enqueue(job, 'wanted_version', meta.version, 'bytes', bytes, 'work', job.work or 0,
+    unpack(job.result_ttl and { 'result_ttl', job.result_ttl } or {}))
   count_waiting(given.prefix, 1, bytes)
   return 1
 end

@@ -59,13 +59,11 @@ function api.report()
   end
 end
 
--- The users whose lists writes up to this version have outdated.
-function api.unrefreshed()
-  return call('ZRANGEBYSCORE', key('unrefreshed'), '-inf', given.version)
-end
-
-function api.refreshed()
+-- The users whose lists small writes up to this version have outdated, each returned once.
+function api.take_unrefreshed()
+  local users = call('ZRANGEBYSCORE', key('unrefreshed'), '-inf', given.version)
   call('ZREMRANGEBYSCORE', key('unrefreshed'), '-inf', given.version)
+  return users
 end
 
 -- Drop one page of the fresh lists or marks that a published generation has overtaken.

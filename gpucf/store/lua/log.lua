@@ -41,6 +41,7 @@ local function add_entry(meta, position, id, blob, packed, may_be_first)
     'time', microseconds(),
     'settings', given.new_settings or (may_be_first and meta.settings or ''),
     'meaning', given.new_meaning or (may_be_first and meta.meaning or ''))
+  call('HSET', key('meta'), 'head', position .. ' ' .. id)
   if blob then keep_blob(blob, position) end
   local bytes = ENTRY_OVERHEAD + #padding + (blob and blob.bytes or #packed)
   return call('HINCRBY', key('meta'), 'logged_bytes', bytes)

@@ -72,7 +72,8 @@ local function shrink_to(most)
   local passed_over = 0
   for _ = 1, 100 do -- a script must not run for long
     local excess = room('spare', 0) - most
-    local pool = excess > 0 and call('ZREVRANGE', POOLS, passed_over, passed_over)[1]
+    if excess <= 0 then return true end
+    local pool = call('ZREVRANGE', POOLS, passed_over, passed_over)[1]
     if not pool then break end
     if shrink(pool, excess) == 0 and call('EXISTS', pool) == 1 then passed_over = passed_over + 1 end
   end

@@ -40,7 +40,6 @@ local function add_up()
   for pool, bytes in pairs(pooled) do
     call('EXPIRE', pool, math.max(given.result_ttl, given.failure_ttl))
     charge(pool, bytes)
-    shrink(pool, 0)
   end
   for prefix, sums in pairs(ended) do count_waiting(prefix, -sums[1], -sums[2]) end
   pooled, ended = {}, {}
@@ -59,7 +58,9 @@ local function keep_result(id, queue, outcome, payload, now, prefix, own_ttl)
   local is_awaited = own_ttl and own_ttl > 0 and outcome ~= FAILED
   if is_awaited then ttl = math.min(own_ttl, ttl) end
   call('HSET', job_key(id), 'status', state, 'ended_at', given.now)
-  call('HDEL', job_key(id), 'bytes', 'crashes', 'awaited', 'awaited_error', 'wanted_version')
+  if outcome ~= SUCCESSFUL then -- RQ's tools may queue it again
+    call('HDEL', job_key(id), 'bytes', 'crashes', 'awaited', 'awaited_error', 'wanted_version')
+  end
   add_result(id, outcome, payload)
   call('EXPIRE', job_key(id), ttl)
   call('EXPIRE', 'rq:results:' .. id, ttl)
@@ -90,19 +91,23 @@ local function settle(id, queue, outcome, payload, now)
   wake_waiters(id, not succeeded and payload)
 end
 
--- ARGV goes on with (id, outcome, payload) per job. Returns the jobs that have RQ dependents.
+-- ARGV goes on with (id, outcome, payload) per job. Returns how many of the worker's queues hold
+-- jobs, and then the jobs that have RQ dependents.
 function api.finish()
   even_when_full()
-  local now, with_dependents = clock(), {}
+  local now, reply = clock(), { 0 }
   shrink_to(budget())
   for i = 3, #ARGV, 3 do
     local id = ARGV[i]
     local queue = unclaim(given.worker, id)
     if queue then settle(id, queue, ARGV[i + 1], ARGV[i + 2], now) end
     if call('EXISTS', job_key(id) .. ':dependents') == 1 and not is_active(id) then
-      with_dependents[#with_dependents + 1] = id
+      reply[#reply + 1] = id
     end
   end
   add_up()
-  return with_dependents
+  for _, queue in ipairs(given.served) do
+    reply[1] = reply[1] + math.min(call('EXISTS', queue_key(queue), turns_key(queue)), 1)
+  end
+  return reply
 end

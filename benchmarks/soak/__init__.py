@@ -1,0 +1,1 @@
+"""Write and query while faults strike, then hold every answer against the acknowledged writes."""
