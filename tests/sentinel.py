@@ -127,8 +127,14 @@ class Replicated:
     def hold_writes(self):
         """The primary refuses writes until it rejoins, and the replica gets all earlier ones."""
         self.primary.redis.config_set("min-replicas-to-write", 99)
-        offset = self.primary.redis.info("replication")["master_repl_offset"]
-        wait_until(lambda: self.replica.redis.info("replication")["master_repl_offset"] >= offset)
+
+        def has_caught_up():
+            ahead, behind = (
+                node.redis.info("replication") for node in (self.primary, self.replica)
+            )
+            return all(ahead[key] == behind[key] for key in ("master_replid", "master_repl_offset"))
+
+        wait_until(has_caught_up)
 
     def promote(self, kill=False):
         """By SENTINEL FAILOVER, after which the old primary still acts as one, or by killing it."""

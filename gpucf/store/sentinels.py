@@ -46,6 +46,7 @@ class Sentinels(Sentinel):
     def doubt(self) -> bool:
         """Ask another next, as this one may be out of date. Says whether any has ever answered."""
         self._is_doubted = True
+        self._ask_at -= _ASK_EVERY_S  # a replaced primary may be back at once, and take writes
         return self._primary is not None
 
     def close_idle(self) -> None:
