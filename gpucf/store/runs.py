@@ -18,8 +18,9 @@ from gpucf.store.state import Sizes
 from gpucf.writes import Write
 
 MOST_ATTEMPTS = 10
+_MOST_MARKS = 100_000
 
-RUNS_SCRIPT = Script("room", "jobs", "log", "runs")
+RUNS_SCRIPT = Script("room", "jobs", "marks", "log", "runs")
 
 
 class Superseded(Exception):
@@ -81,7 +82,7 @@ class Run:
 
     def release(self, pause_s: float | None = None, wakes: bool = False) -> Operation[None]:
         """The next compaction may wait for `pause_s`. `wakes` the jobs that wait for this one."""
-        yield from self._call("release", pause_s=pause_s, wakes=wakes)
+        yield from self._call("release", pause_s=pause_s, wakes=wakes, most_marks=_MOST_MARKS)
 
     def _keeping(self, function: str, uploaded: blobs.Uploaded, **options: Any) -> Operation[Any]:
         inline, blob = uploaded

@@ -10,7 +10,7 @@ import pytest
 from gpucf import Client, InvalidInput, Overloaded, UnsafeServer
 from gpucf.data.interactions import Interactions
 from gpucf.kernels.choose import choose_backend
-from gpucf.store import log, payloads
+from gpucf.store import log, payloads, runs, upkeep
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.replica import Replica
@@ -36,6 +36,21 @@ def test_the_log_and_its_blobs_level_off_with_no_recompute(server, lone, monkeyp
         Link(server.url).run(log.trim_overdue())
         assert server.redis.xlen(f"{PREFIX}log") == 1
         assert len(server.redis.keys("*:blob:*")) == server.redis.hlen(f"{PREFIX}blobs") == 1
+
+
+@pytest.mark.parametrize("recomputes", [False, True])
+def test_with_no_published_lists_a_compaction_drops_many_marks(
+    server, lone, monkeypatch, recomputes
+):
+    monkeypatch.setattr(runs, "_MOST_MARKS", 10)
+    lone.rate_many(ROWS)
+    if recomputes:
+        lone.recompute()
+    work_off(server.url)
+    lone.rate_many(ROWS)
+    Link(server.url).run(upkeep.request_compaction(Namespace("default")))
+    work_off(server.url)
+    assert server.redis.exists(f"{PREFIX}marks:user") == recomputes
 
 
 def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):

@@ -5,7 +5,7 @@ import tracemalloc
 
 import pytest
 
-from gpucf import Overloaded, UnknownNamespace
+from gpucf import InvalidInput, Overloaded, UnknownNamespace
 from gpucf.kernels.choose import choose_backend
 from gpucf.queries import ListQuery
 from gpucf.store.keys import Namespace
@@ -77,14 +77,17 @@ def test_only_a_real_namespace_within_the_budget_is_preloaded(server, lone, copi
     assert replicas.versions() == held
 
 
-def test_a_namespace_that_cannot_fit_is_refused_and_the_others_are_served(server, lone):
+def test_a_namespace_or_query_that_cannot_fit_is_refused_and_the_others_are_served(server, lone):
     large = lone.in_namespace("large")
     large.rate_many([(user, item, 1) for user in range(200) for item in range(200)])
     lone.rate_many(ROWS)
     refused, served = large.submit.trending(), lone.submit.trending()
+    long = lone.submit.trending(exclude=range(300_000))
     work_off(server.url, memory_bytes=1 << 20)
     with pytest.raises(Overloaded, match=r"'large' needs over 1 MB .* raise --memory"):
         refused.result(0)
+    with pytest.raises(InvalidInput, match="the query takes 2 MiB"):
+        long.result(0)
     assert len(served.result(0)) == 10
 
 

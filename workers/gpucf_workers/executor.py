@@ -60,7 +60,7 @@ class Executor:
         refused: Outcomes = {}
         for job in batch:
             try:
-                call, argument = _validated(job)
+                call, argument = _validated(job, max(self._memory.largest_answer, 1 << 20))
                 groups[call.function, call.namespace][job.id] = argument
             except InvalidInput as error:
                 refused[job.id] = error
@@ -117,7 +117,12 @@ class Executor:
         return JobFailed(f"{type(error).__name__}: {error}")
 
 
-def _validated(job: Claimed) -> tuple[Call, Any]:
+def _validated(job: Claimed, most_bytes: int) -> tuple[Call, Any]:
+    if len(job.data) > most_bytes:
+        raise InvalidInput(
+            f"the query takes {len(job.data) / 2**20:,.0f} MiB, which is too much for the worker's "
+            "memory; ask in smaller batches, or raise --memory"
+        )
     call = Call.parse(job.data)
     if call.function not in ALLOWED:
         raise InvalidInput(f"{reprlib.repr(call.function)} is not a gpucf job")

@@ -136,6 +136,11 @@ function api.release()
   clear_run()
   if given.pause_s then call('HSET', key('meta'), 'compact_after', clock() + given.pause_s) end
   if given.wakes then wake_waiters(given.job_id) end
+  -- Only a recompute sweeps the marks. Where there never is one, they go with the fresh lists.
+  local marks = call('HLEN', key('marks:user')) + call('HLEN', key('marks:item'))
+  if marks > given.most_marks and call('EXISTS', key('published:recommend')) == 0 then
+    void_all_lists(read_meta().version)
+  end
 end
 
 function api.schedule()
