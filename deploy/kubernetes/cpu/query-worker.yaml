@@ -28,7 +28,6 @@ spec:
             - name: GPUCF_URL
               value: redis://:$(REDIS_PASSWORD)@gpucf-redis:6379/0
             - {name: GPUCF_LOG_FORMAT, value: json}
-            - {name: GPUCF_MEMORY, value: 2GiB} # well under the limit below
             - {name: GPUCF_QUEUE, value: interactive}
           resources:
             requests: {cpu: "1", memory: 4Gi}

@@ -27,7 +27,6 @@ spec:
             - name: GPUCF_URL
               value: redis://:$(REDIS_PASSWORD)@gpucf-redis:6379/0
             - {name: GPUCF_LOG_FORMAT, value: json}
-            - {name: GPUCF_MEMORY, value: 2GiB} # well under the limit below
           resources:
             requests: {cpu: "4", memory: 4Gi}
             limits: {cpu: "4", memory: 4Gi}

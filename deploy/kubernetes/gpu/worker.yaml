@@ -14,7 +14,6 @@ spec:
           image: gpucf:0.1.0-cuda
           env:
             - {name: GPUCF_DEVICE, value: cuda}
-            - {name: GPUCF_MEMORY, $patch: delete} # the default is a share of the GPU's memory
           resources:
             requests: {memory: 8Gi, nvidia.com/gpu: 1}
             limits: {memory: 8Gi, nvidia.com/gpu: 1}
