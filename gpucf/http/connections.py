@@ -57,7 +57,7 @@ class Connection(HttpToolsProtocol):
         if len(self.connections) > self._most and not self._close_the_longest_idle():
             self._refuse(Overloaded(f"all {self._most:,} connections are in use; try again"))
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         if self._begun_at is None:
             self._begun_at = monotonic()
         self._head_bytes += len(data)
