@@ -9,11 +9,21 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import bulk, http_rate, prediction, report, scale, service, traffic
+from benchmarks import bulk, http_rate, prediction, recompute, report, scale, service, traffic
 from benchmarks.measuring import Row, environment, matrix
 from gpucf import Recommender
 
-SUITES = ("bulk", "prediction", "service", "http", "scale", "traffic", "auto", "sharing", "growth")
+SUITES = (
+    "bulk",
+    "prediction",
+    "service",
+    "http",
+    "scale",
+    "traffic",
+    "auto",
+    "recompute",
+    "growth",
+)
 
 
 def parse() -> argparse.Namespace:
@@ -43,8 +53,6 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
     elif suite == "http":
         cached, bare = http_rate.rates()
         yield service.measure("cached top 10 over HTTP", cached, "/s", "bare FastAPI route", bare)
-    elif suite == "sharing":
-        yield from scale.sharing()
     else:
         runs = {
             "prediction": prediction.run,
@@ -52,6 +60,7 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
             "scale": scale.run,
             "traffic": traffic.run,
             "auto": scale.blending,
+            "recompute": recompute.run,
             "growth": scale.growth,
         }
         yield from runs[suite](options.device)

@@ -1,4 +1,4 @@
-"""The service on a large data set: loading, freshness, recomputing, memory and several workers."""
+"""The service on a large data set: loading, freshness, recomputing and memory."""
 
 import tempfile
 import time
@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import save_npz
 
-from benchmarks.measuring import Row, best_time, latencies, matrix, median_s, peak_bytes, timed
+from benchmarks.measuring import Row, latencies, matrix, median_s, peak_bytes, timed
 from benchmarks.service import command, measure, timed_table, workers, write_csv
 from gpucf import Client, Recommender
 from gpucf.files import as_ratings
 from tests.services import Server
 
-_DURABLE = ("--appendonly", "yes", "--appendfsync", "always")  # as `gpucf up` runs Redis
+DURABLE = ("--appendonly", "yes", "--appendfsync", "always")  # as `gpucf up` runs Redis
 _EARLIER_UPDATES = 100_000
 # Generated ratings hold no tastes, so left to choose, `auto` would drop its costly sources.
 WHOLE_BLEND = {"user_share": 1, "nearby_share": 0.5, "recency": 0.5, "trend": 1}
@@ -43,7 +43,7 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
         version = client.rate(users[at], items[at], 5).version
         assert client.recommend(users[at]).version >= version
 
-    with closing(Server(*_DURABLE)) as server, Client(server.url, timeout=600) as client:
+    with closing(Server(*DURABLE)) as server, Client(server.url, timeout=600) as client:
         with tempfile.TemporaryDirectory() as folder:
             write_csv(shape, file := Path(folder) / "ratings.csv")
             pandas_s = timed(lambda: len(pd.read_csv(file)))[0]
@@ -122,14 +122,3 @@ def growth(
         size = f"{shape} items ({ratings.nnz:.1e} ratings, {products:.1e} products)"
         yield measure(f"{size}: time", seconds, "s")
         yield measure(f"{size}: added memory", added, "B")
-
-
-def sharing(shape: str = "movies-5m") -> Iterator[Row]:
-    """One recompute on one, then two CPU workers of one thread each."""
-    with closing(Server(*_DURABLE)) as server, Client(server.url) as client:
-        client.rate_many(matrix(shape), settings={"recommend.method": "user"})
-        seconds = []
-        for count in (1, 2):
-            with workers(server, *[{"device": "cpu", "threads": 1}] * count):
-                seconds.append(best_time(lambda: client.recompute().result())[0])
-    yield measure(f"recompute of {shape}, two workers", seconds[1], "s", "one worker", seconds[0])

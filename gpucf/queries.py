@@ -7,10 +7,10 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from gpucf.errors import InvalidInput
 from gpucf.limits import MAX_BATCH, MAX_BATCH_ENTRIES, MAX_N, MAX_RATING, MAX_TAGS
+from gpucf.settings import CachedKind
 from gpucf.validation import Checked, IdText, IdTexts, as_ids
 
 Side = Literal["user", "item"]
-CachedKind = Literal["recommend", "similar_users", "similar_items"]
 ListKind = Literal[CachedKind, "recommend_again", "user_ratings", "item_ratings"]
 
 # Per kind of list: whose list it is, and what it holds.

@@ -8,7 +8,7 @@ from contextlib import suppress
 from datetime import timedelta
 from functools import lru_cache
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, field_validator
 
@@ -19,6 +19,7 @@ from gpucf.validation import Checked, IdText, as_seconds
 Feedback = Literal["explicit", "implicit"]
 Centre = Literal["mean", "none", "binary", "liking"]
 Weighting = Literal["none", "idf", "bm25"]
+CachedKind = Literal["recommend", "similar_users", "similar_items"]
 Scale = tuple[float, float]
 Neighbours = Annotated[int, Field(ge=1, le=MAX_K)]
 NonNegative = Annotated[float, Field(ge=0, le=MAX_RATING)]
@@ -128,7 +129,17 @@ class RecommendSettings(SimilaritySettings, _Method):
     recency: Power | None = None
 
 
+def _kinds(given: object) -> object:
+    names = given.replace(",", " ").split() if isinstance(given, str) else given
+    if isinstance(names, list | tuple | set | frozenset):
+        return tuple(sorted(set(map(str, names))))
+    return names
+
+
 class CacheSettings(Checked):
+    kinds: Annotated[tuple[CachedKind, ...], Field(min_length=1), BeforeValidator(_kinds)] = (
+        get_args(CachedKind)
+    )
     size: Annotated[int, Field(ge=1, le=MAX_N)] = 100
     max_age_s: NonNegative = 3600.0
 

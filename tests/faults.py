@@ -13,7 +13,10 @@ import redis
 from gpucf.store.link import Link
 from gpucf.store.pools import BlockingExchanges
 
-MANY_SHARDS = "from gpucf_workers import shards; shards._SMALLEST_SHARD = 1\n"
+MANY_SHARDS = (
+    "from gpucf_workers import planning\n"
+    "planning.shard_counts = lambda work, _: dict.fromkeys(work, 8)\n"
+)
 _HANDSHAKE = (b"AUTH", b"CLIENT", b"EXISTS", b"HELLO")
 
 

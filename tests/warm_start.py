@@ -6,8 +6,8 @@ import gpucf_workers.executor
 import gpucf_workers.worker  # noqa: F401
 from gpucf import Recommender
 from gpucf.kernels.choose import choose_backend
-from gpucf.store.cache import pack_table
+from gpucf.store.cache import TablePacker
 
 torch.set_num_threads(1)
 choose_backend("cpu").warm_up()
-list(pack_table(Recommender([("a", "x", 1)], device="cpu").all_recommendations(), 0))
+TablePacker(Recommender([("a", "x", 1)], device="cpu").all_recommendations(), 0).pack(0)

@@ -78,7 +78,7 @@ def wait_for_recompute(client: "Client", job: "Job[Generation]") -> "Generation"
                 return job.result(_LOOK_EVERY_S)
             found = client.status()
             if running := found.running_recompute:
-                report(running.shards_done, running.shards)
+                report(int(100 * running.progress), 100 if running.shards else 0)
             if any(BULK in worker.queues for worker in found.workers):
                 served_at = time.monotonic()
     raise ResultTimeout(
@@ -108,7 +108,8 @@ def _report(found: "Status") -> Iterator[str]:
     last = found.last_recompute
     yield "last recompute: " + (f"{_time(last.published_at)}, {_extent(last)}" if last else "none")
     if running := found.running_recompute:
-        yield f"running recompute: {running.shards_done} of {running.shards} shards done"
+        shards = f"{running.shards_done} of {running.shards} shards done"
+        yield f"running recompute: {shards}, {running.progress:.0%} of the work"
     yield f"next recompute: {_next(found)}"
     workers = [
         [

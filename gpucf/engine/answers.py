@@ -19,7 +19,6 @@ from gpucf.engine.similarity import similar, similar_pairs, similarity
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import (
     SIDES,
-    CachedKind,
     ExplainQuery,
     HistoryQuery,
     ListQuery,
@@ -31,6 +30,7 @@ from gpucf.queries import (
     TrendingQuery,
 )
 from gpucf.results import Ranking, RankingTable
+from gpucf.settings import CachedKind
 
 _ENTRIES_AS_ARRAYS, _ENTRIES_AS_OBJECTS = 1 << 21, 1 << 15
 _ENTRIES_IN_ANY_RANKING = 10  # an empty one takes the memory of as many

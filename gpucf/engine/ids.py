@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable
+from copy import copy
 
 import numpy as np
 import torch
@@ -41,6 +42,14 @@ class Ids:
             ranks[self._ascending] = ranks[: len(self._ascending)].copy()
             self._tie_order = torch.from_numpy(ranks).to(self._device)
         return self._tie_order
+
+    def detached(self) -> "Ids":
+        """A copy that later ids are not added to."""
+        self.tie_order()  # so that the ids are not sorted twice
+        view = copy(self)
+        view.numbering = Numbering(tuple(self.names))
+        view.numbering.capacity = self.capacity
+        return view
 
     def _with_new_ids(self) -> NDArray[np.int32]:
         name_at, known = self.names.__getitem__, self._ascending

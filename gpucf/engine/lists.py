@@ -39,9 +39,13 @@ def at_most(k: int, available: int) -> int:
     return max(min(k, available), 1)
 
 
+def rows_per_tile(model: Model, width: int) -> int:
+    """As many as the memory budget has room for, at `width` entries each."""
+    return max(model.backend.memory_bytes // (width * _BYTES_PER_ENTRY), 1)
+
+
 def tiles(model: Model, rows: Tensor, width: int) -> Iterator[Tensor]:
-    """As many rows at a time as the memory budget has room for, at `width` entries each."""
-    fitting = max(model.backend.memory_bytes // (width * _BYTES_PER_ENTRY), 1)
+    fitting = rows_per_tile(model, width)
     if len(rows) <= fitting:
         yield rows
     else:

@@ -1,6 +1,7 @@
 """Each pair's value and liking, held both by user and by item, with their ids."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
@@ -144,6 +145,17 @@ class Matrix:
         """The values and likings by user, without gaps. Later writes leave them unchanged."""
         values, *likings = (layer["user"].frozen() for layer in self._layers())
         return values, likings[0] if likings else None
+
+    def detached(self) -> Self:
+        """For reading. It shares the entries, but later writes leave it unchanged."""
+        view = copy(self)
+        view.ids = {side: ids.detached() for side, ids in self.ids.items()}
+        view._values, *likings = (
+            {side: Rows(self.backend, rows.frozen(), len(rows)) for side, rows in layer.items()}
+            for layer in self._layers()
+        )
+        view._likings = likings[0] if likings else None
+        return view
 
     def _layers(self) -> list[Layer]:
         return [self._values] if self._likings is None else [self._values, self._likings]

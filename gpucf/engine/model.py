@@ -108,6 +108,14 @@ class Model:
         view.catalogue, view.version = self.catalogue, self.version
         return view
 
+    def detached(self) -> "Model":
+        """A view for asking, just after a refit. It shares the entries, but no write changes it."""
+        ledger = self.ledger.holding(self.ledger.records())
+        view = Model(self.matrix.detached(), self.settings, self.meaning, ledger, self.choice)
+        view.version, view._tables = self.version, dict(self._tables)
+        view.shares_tables, view.table_lag = self.shares_tables, self.table_lag
+        return view
+
     def apply(self, writes: Iterable[Write]) -> list[Removal]:
         """Apply writes that were accepted, as many at once as lie before the next refit."""
         self._removals, batch = [], Batch()

@@ -21,7 +21,7 @@ from gpucf.engine.signal import Signal
 from gpucf.files import ReadOptions
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
-from gpucf.queries import CachedKind, Query
+from gpucf.queries import Query
 from gpucf.results import (
     Choice,
     Explanation,
@@ -33,7 +33,7 @@ from gpucf.results import (
     Receipt,
     Similarity,
 )
-from gpucf.settings import Feedback, Scale, Settings, SettingsSource, merge
+from gpucf.settings import CachedKind, Feedback, Scale, Settings, SettingsSource, merge
 from gpucf.validation import Id, as_ids
 from gpucf.vocabulary import Queries, Writes
 from gpucf.vocabulary.writes import loading

@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from gpucf.kernels import progress
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import best_columns, empty_top_k, weigh_votes
 from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, row_blocks, spans
@@ -40,6 +41,7 @@ class TorchBackend:
                 scores.float(), _barred(product, tile, selection), selection
             )
             result.columns[span, :width], result.scores[span, :width] = columns, best
+            progress.listener()(len(tile))
 
         costs = product.left.take(rows).counts() * ENTRY_BYTES + width * CELL_BYTES
         in_tiles(costs, self.memory_bytes // 2, rank)

@@ -47,17 +47,24 @@ def upload_hash(
     key = namespace.key(f"upload:{name}")
     try:
         for batch in batches:
-            try:  # a script would copy it twice more
-                yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
-            except Overloaded:
-                size = sum(map(len, batch[1::2]))
-                options = {"ttl": _UPLOAD_TTL_S, "bytes": size, "snapshot_bytes": snapshot_bytes}
-                yield from ROOM_SCRIPT.call("upload", *batch, key=key, **options)
+            yield from add_expiring(key, batch, snapshot_bytes)
             fields += len(batch) // 2
     except Overloaded:  # what did fit must not keep Redis full
         yield from send("UNLINK", key)
         raise
     return {"name": name, "fields": fields}
+
+
+def add_expiring(
+    key: str, batch: Sequence[Any], snapshot_bytes: int | None = None
+) -> Operation[None]:
+    """Put fields and their values, in turn, into a hash that expires unless it is kept."""
+    try:  # a script would copy them twice more
+        yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
+    except Overloaded:
+        size = sum(map(len, batch[1::2]))
+        options = {"ttl": _UPLOAD_TTL_S, "bytes": size, "snapshot_bytes": snapshot_bytes}
+        yield from ROOM_SCRIPT.call("upload", *batch, key=key, **options)
 
 
 def discard(namespace: Namespace, *uploads: Upload | None) -> Operation[None]:

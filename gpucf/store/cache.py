@@ -17,6 +17,7 @@ from gpucf.validation import SEPARATOR
 
 LISTS_PER_CALL = 2000  # Lua's unpack fails near 8,000 values, and a long script blocks Redis
 _HEADER = struct.Struct("<ddHH?")  # version, time, length, personal entries, complete
+_HEADER_FIELDS = np.dtype(",".join(f"<{code}" for code in _HEADER.format[1:]))
 _DEFAULT_MAX_AGE_S = CacheSettings.model_fields["max_age_s"].default
 
 _SCRIPT = Script("cache")
@@ -38,38 +39,44 @@ def pack(ranking: Ranking, size: int) -> bytes:
     return header + scores + SEPARATOR.join(ranking.ids).encode()
 
 
-def pack_table(table: RankingTable, version: int) -> Iterator[dict[str, bytes]]:
-    """The same encoding, a few thousand lists at a time and with no Python object per entry."""
-    import pyarrow as pa
-    import pyarrow.compute as pc
+class TablePacker:
+    """The same encoding for a whole table, with no Python object per entry."""
 
-    targets, now, size = (
-        pa.array(table.targets, pa.large_binary()),
-        time.time(),
-        table.indices.shape[1],
-    )
-    separator = pa.scalar(SEPARATOR.encode(), pa.large_binary())
-    for start in range(0, len(table), LISTS_PER_CALL):
-        rows = slice(start, start + LISTS_PER_CALL)
-        listed = table.indices[rows] >= 0
-        lengths = listed.sum(1)
-        entries = targets.take(table.indices[rows][listed])
-        lists = pa.LargeListArray.from_arrays(np.append(0, lengths.cumsum()), entries)
-        joined = pc.binary_join(lists, separator).to_pylist()
-        scores = table.scores[rows].astype("<f4", copy=False)
-        fields = zip(
-            table.ids[rows],
-            lengths.tolist(),
-            table.personal[rows].tolist(),
-            scores,
-            joined,
-            strict=True,
+    def __init__(self, table: RankingTable, version: int) -> None:
+        import pyarrow as pa
+
+        self._table, self._version, self._time = table, version, time.time()
+        # The empty last one stands for column -1.
+        ended = [*(id_ + SEPARATOR for id_ in table.targets.tolist()), ""]
+        self._targets = pa.array(ended, pa.large_binary())
+
+    def pack(self, start: int) -> dict[str, bytes]:
+        """The LISTS_PER_CALL lists from that row on."""
+        table, rows = self._table, slice(start, start + LISTS_PER_CALL)
+        indices = table.indices[rows]
+        count, size = indices.shape
+        lengths = np.count_nonzero(indices >= 0, axis=1)
+        heads = np.empty(count, [("header", _HEADER_FIELDS), ("scores", "<f4", (size,))])
+        header = self._version, self._time, lengths, table.personal[rows], lengths < size
+        for name, column in zip(_HEADER_FIELDS.names or (), header, strict=True):
+            heads["header"][name] = column
+        heads["scores"] = table.scores[rows]
+        head_starts = np.arange(count) * heads.itemsize
+        entries = self._targets.take(np.where(indices < 0, len(table.targets), indices).ravel())
+        _, offsets, text = entries.buffers()
+        bounds = np.frombuffer(offsets, np.int64, indices.size + 1)[::size]
+        slices = (
+            head_starts,
+            head_starts + _HEADER.size + 4 * lengths,
+            bounds[:-1],
+            bounds[1:] - (lengths > 0),  # without the last separator
         )
-        yield {
-            id_: _HEADER.pack(version, now, length, personal, length < size)
-            + row[:length].tobytes()
-            + ids
-            for id_, length, personal, row, ids in fields
+        head, ids = heads.tobytes(), memoryview(text)
+        return {
+            id_: head[a:b] + ids[c:d]
+            for id_, a, b, c, d in zip(
+                *(column.tolist() for column in (table.ids[rows], *slices)), strict=True
+            )
         }
 
 

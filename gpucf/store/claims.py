@@ -19,7 +19,7 @@ from gpucf.store.payloads import (
 
 LARGEST_BATCH = 256
 MOST_CRASHES = 4  # the first may be a batch-mate's fault
-LANES = 3  # the batches that a worker runs at once, each of another namespace
+LANES = 3  # the batches that a worker runs at once
 _LARGEST_BATCH_BYTES = 1 << 20
 _LARGEST_BATCH_WORK = 100_000  # entries of lists, or the like
 _REFUSED = 3  # failed by the caller's fault, and so not listed among the service's failures
@@ -76,7 +76,7 @@ class Claims:
         jobs = yield from self._call(
             "claim",
             lane=str(lane),
-            lanes=LANES,
+            bulk_queue=BULK,
             queues=limits,
             served=served,
             most_bytes=_LARGEST_BATCH_BYTES,

@@ -71,14 +71,25 @@ class Run:
         uploaded = yield from blobs.upload(self.namespace, whole, as_blob=True, compacts=True)
         yield from self._keeping("snapshot", uploaded)
 
-    def fan_out(self, shards: Sequence[Any], users: int, items: int) -> Operation[None]:
+    def fan_out(
+        self, shards: Sequence[Mapping[str, Any]], users: int, items: int
+    ) -> Operation[None]:
         """Enqueue a job per shard, and park this one until they have all ended."""
-        jobs = [new_job("shard", BULK, self.namespace, shard) for shard in shards]
-        yield from self._required("fan_out", shards=jobs, users=users, items=items)
+        jobs = [
+            new_job("shard", BULK, self.namespace, shard) | {"is_long": shard["is_long"]}
+            for shard in shards
+        ]
+        kinds = " ".join({shard["kind"] for shard in shards})
+        yield from self._required("fan_out", shards=jobs, kinds=kinds, users=users, items=items)
+
+    def report(self, share: float, is_computed: bool = False) -> Operation[None]:
+        """How much of the run's work this shard has done. Once computed, it has only to stage."""
+        yield from self._required("report", share=share, computed=is_computed or None, queue=BULK)
 
     def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
-        flat, size = chain.from_iterable(lists.items()), sum(map(len, lists.values()))
-        yield from self._required("stage", *flat, kind=kind, bytes=size)
+        key = self.namespace.key(f"staged:{self.token}:{kind}")
+        yield from blobs.add_expiring(key, list(chain.from_iterable(lists.items())))
+        yield from self._required("stage", kind=kind)
 
     def release(self, pause_s: float | None = None, wakes: bool = False) -> Operation[None]:
         """The next compaction may wait for `pause_s`. `wakes` the jobs that wait for this one."""
@@ -101,6 +112,13 @@ class Run:
     def _call(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
         owner = {"token": self.token, "worker": self.worker, "job_id": self.job_id}
         return RUNS_SCRIPT.call(function, *bulk, prefix=self.namespace.prefix, **owner, **options)
+
+
+def bulk_devices() -> Operation[list[str]]:
+    """The kind of device of each live bulk worker that has started."""
+    records = yield from RUNS_SCRIPT.call("workers", queue=BULK)
+    devices = (json.loads(record)["device"] for record in records)
+    return [device.partition(":")[0] for device in devices if device]
 
 
 def generation_from(stored: bytes | str) -> Generation:

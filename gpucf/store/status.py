@@ -85,6 +85,7 @@ class RunningRecompute(_Report):
     job: str
     shards: int
     shards_done: int
+    progress: float  # the estimated share of the shards' work that is done
 
 
 class Status(_Report):
@@ -195,7 +196,10 @@ def read(namespace: Namespace) -> Operation[Status]:
         else None,
         running_recompute=running
         and RunningRecompute(
-            job=running[0], shards=running[1], shards_done=running[1] - running[2]
+            job=running[0],
+            shards=running[1],
+            shards_done=running[1] - running[2],
+            progress=running[3],
         ),
         schedule=schedule,
         schedule_warning=schedule_warning,

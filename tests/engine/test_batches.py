@@ -13,6 +13,7 @@ from gpucf import Recommender
 from gpucf.data.interactions import Interactions
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import SECOND
+from gpucf.engine.answers import answer_all
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.engine.rows import Rows
@@ -99,6 +100,21 @@ def test_a_stream_is_one_change_and_leaves_the_items_alone_until_they_are_read(p
     assert ("_merge" in calls) == (pairs == 5)  # small data is refitted
     found = Recommender.of_model(model).item_ratings("i0", 50)
     assert dict(zip(found.ids, found.scores, strict=True)) == {f"u{n}": 3 for n in range(50)}
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_no_later_write_changes_a_detached_view(seed):
+    writes = stream(seed, 3000, 400)
+    model, twin = applied(writes[:100], 7), applied(writes[:100], 7)
+    model.refit(), twin.refit()
+    view = model.detached()
+    for write in writes[100:]:
+        model.apply([write])
+        model.matrix.rows("user"), model.matrix.rows("item")
+    for kind in ("recommend", "similar_users", "similar_items"):
+        found, expected = (answer_all(each, kind, 10, hide=False) for each in (view, twin))
+        assert list(found.ids) == list(expected.ids)
+        assert found.scores == approx(expected.scores, abs=1e-6)
 
 
 def test_the_first_write_does_not_copy_the_matrix():

@@ -135,7 +135,7 @@ def test_a_running_recompute_shows_its_progress(page, api, client):
     page.open(api.url, namespace=client.namespace)
     page.shows("#figures", "Never")
     status = client.status().model_dump(mode="json")
-    status["running_recompute"] = {"job": "j", "shards": 8, "shards_done": 3}
+    status["running_recompute"] = {"job": "j", "shards": 8, "shards_done": 3, "progress": 0.375}
     script = """
         const { showStatus } = await import("./assets/status.js");
         showStatus(arguments[0]);

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 
+from gpucf.kernels import progress
 from gpucf.kernels.cpu import NumbaBackend, by_rows, planning, threads
 from gpucf.kernels.cpu.by_rows import rules_of
 from gpucf.kernels.cpu.lanes import LANES
@@ -212,3 +213,16 @@ def test_tiles_leave_filters_and_tiny_values_to_rows():
     assert planned(twins(3_000, 50, 1.0), rows, allowed=rows > 5) in ROW_PATHS
     assert planned(twins(3_000, 50, 1.0), rows, excluded=full(3_000, 1, 1.0)) in ROW_PATHS
     assert planned(twins(3_000, 50, 1e-25), rows) in ROW_PATHS
+
+
+@pytest.mark.parametrize("path", Path)
+def test_progress_adds_up_to_the_rows_and_can_end_the_work(path, monkeypatch):
+    monkeypatch.setattr(planning, "LAYOUT", LAYOUTS["mixed"])
+    product = cases.random_cosines(np.random.default_rng(0), 3 * TILE, 20, 0.5)
+    rows, selection, done = torch.arange(3 * TILE), cases.selection(3 * TILE, 5), []
+    with progress.listening(done.append):
+        top_k(path, product, rows, selection)
+    assert len(done) > 2
+    assert sum(done) == pytest.approx(len(rows))
+    with progress.listening(lambda _: 1 / 0), pytest.raises(ZeroDivisionError):
+        top_k(path, product, rows, selection)

@@ -59,12 +59,17 @@ def test_a_list_from_another_history_is_not_stored(lone, store):
     assert lone.cached.recommend("Bob") is None
 
 
-def test_tables_and_rankings_are_packed_alike():
-    model = Recommender(random_ratings(0))
-    [packed] = cache.pack_table(model.all_recommendations(15), 0)
-    for user, ranking in zip(packed, model.recommend_many(packed, 15), strict=True):
-        single = cache.pack(ranking, 15)
-        scores_end = 21 + 4 * len(ranking)
-        assert (
-            packed[user][16:21] + packed[user][scores_end:] == single[16:21] + single[scores_end:]
-        )
+@pytest.mark.parametrize("call", ["all_recommendations", "all_similar_users"])
+@pytest.mark.parametrize("rows", [[*random_ratings(0), ("é", "雪", 3)], [("alone", "x", 1)]])
+def test_tables_and_rankings_are_packed_alike(call, rows, monkeypatch):
+    monkeypatch.setattr(cache, "LISTS_PER_CALL", 7)
+    table = getattr(Recommender(rows), call)(15)
+    packer, packed = cache.TablePacker(table, 0), {}
+    for start in range(0, len(table), 7):
+        packed |= packer.pack(start)
+    assert list(packed) == list(table.ids)
+    for at, user in enumerate(table.ids):
+        listed = table.indices[at] >= 0
+        ids, scores = table.targets[table.indices[at][listed]], table.scores[at][listed]
+        single = cache.pack(Ranking(list(ids), list(scores), table.personal[at], 0, 0.0), 15)
+        assert packed[user][:8] + packed[user][16:] == single[:8] + single[16:]

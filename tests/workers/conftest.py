@@ -1,6 +1,6 @@
 import pytest
 
-from gpucf_workers import shards
+from gpucf_workers import planning
 from tests.services import fork_worker
 
 
@@ -21,4 +21,4 @@ def fork(server):
 
 @pytest.fixture
 def many_shards(monkeypatch):
-    monkeypatch.setattr(shards, "_SMALLEST_SHARD", 1)
+    monkeypatch.setattr(planning, "shard_counts", lambda work, _: dict.fromkeys(work, 8))

@@ -71,7 +71,8 @@ def test_two_workers_compute_one_version_while_writes_go_on(server, lone, method
 def test_status_shows_the_progress(lone, planned):
     running = lone.status().running_recompute
     assert (running.job, running.shards_done) == (planned.id, 1)
-    assert running.shards >= 24
+    assert running.shards == 24
+    assert 1 / 24 <= running.progress < 1 / 8
 
 
 def test_a_swap_of_all_ratings_starts_it_again(server, lone, planned):
@@ -152,8 +153,8 @@ def test_huge_writes_do_not_keep_a_compaction_from_ending(server, lone, monkeypa
 def test_a_failing_shard_fails_it_and_the_old_lists_stay(server, lone, planned, monkeypatch):
     work_off(server.url)
     lone.configure(recommend={"k": 2})
-    job, compute = lone.recompute(), Shard.compute
-    monkeypatch.setattr(Shard, "compute", lambda s, m: 1 / 0 if s.index == 1 else compute(s, m))
+    job, rows = lone.recompute(), Shard.rows
+    monkeypatch.setattr(Shard, "rows", lambda s, m: 1 / 0 if s.index == 1 else rows(s, m))
     work_off(server.url)
     with pytest.raises(JobFailed, match="ZeroDivisionError"):
         job.result(0)

@@ -48,8 +48,11 @@ class Lanes:
 
     def work_off(self):
         while batch := self.claim():
-            for _, outcomes in self._executor.execute(batch):
-                self._link.run(self.claims.finish(outcomes, []))
+            self.run(batch)
+
+    def run(self, batch):
+        for _, outcomes in self._executor.execute(batch):
+            self._link.run(self.claims.finish(outcomes, []))
 
 
 def test_namespaces_take_turns_and_lanes_take_one_each(server, lone, monkeypatch):

@@ -43,9 +43,10 @@ class Answering:
     def refresh(self, users: Iterable[str]) -> None:
         """Cache new lists for those of the users who still have ratings."""
         known, size = self._known("recommend", list(users)), self._model.settings.cache.size
-        kinds: list[ListKind] = [] if self._model.awaits_tables() else ["recommend"]
-        for kind in [*kinds, "similar_users"] if known else ():
-            deque(self._cached(kind, known, size), maxlen=0)
+        skipped = ("similar_items", "recommend" if self._model.awaits_tables() else None)
+        for kind in self._model.settings.cache.kinds if known else ():
+            if kind not in skipped:
+                deque(self._cached(kind, known, size), maxlen=0)
 
     def _entries(self, query: Query) -> int:
         if isinstance(query, ListQuery):

@@ -5,7 +5,7 @@ import reprlib
 import resource
 import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -54,7 +54,9 @@ class Executor:
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
         return peak if sys.platform == "darwin" else peak * 1024
 
-    def execute(self, batch: Sequence[Claimed]) -> Iterator[tuple[str, Outcomes]]:
+    def execute(
+        self, batch: Sequence[Claimed], on_progress: Callable[[], None] = lambda: None
+    ) -> Iterator[tuple[str, Outcomes]]:
         """The kind and the outcomes of each group of jobs, as soon as it is done."""
         groups: defaultdict[tuple[str, Namespace], dict[str, Any]] = defaultdict(dict)
         refused: Outcomes = {}
@@ -71,7 +73,7 @@ class Executor:
         for function, namespace in sorted(groups, key=lambda group: group[0].endswith(".update")):
             with self.replicas.using(namespace) as replica:
                 most = self._memory.largest_answer
-                context = Context(self._link, replica, self._worker, claimed, most)
+                context = Context(self._link, replica, self._worker, claimed, most, on_progress)
                 outcomes = self._outcomes(function, context, groups[function, namespace])
             yield function.rpartition(".")[2], outcomes
 

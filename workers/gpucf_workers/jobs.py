@@ -5,7 +5,6 @@ They return an outcome per job id: its result or its error. A job with no outcom
 
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gpucf.data import times
@@ -14,17 +13,19 @@ from gpucf.engine.model import REFIT_SHARE
 from gpucf.errors import GpucfError, ServerUnreachable
 from gpucf.queries import ExplainQuery, Query, query_from_json
 from gpucf.results import Generation, Receipt
-from gpucf.store import cache, upkeep
+from gpucf.store import upkeep
 from gpucf.store.claims import Claimed
 from gpucf.store.jobs import new_id
 from gpucf.store.link import Link
 from gpucf.store.lists import sweep
-from gpucf.store.runs import Run, Superseded
+from gpucf.store.runs import Run, Superseded, bulk_devices
 from gpucf.validation import as_ids
 from gpucf_workers.answering import Answering
 from gpucf_workers.following import follow_up
+from gpucf_workers.lanes import Stopping
+from gpucf_workers.planning import plan
 from gpucf_workers.replica import Replica
-from gpucf_workers.shards import Shard, plan
+from gpucf_workers.shards import Shard, ShardRun
 from gpucf_workers.sizing import refusal
 
 _MOST_ROUNDS = 3  # of one compaction
@@ -40,6 +41,7 @@ class Context(NamedTuple):
     worker: str
     claimed: Mapping[str, Claimed]
     largest_answer_bytes: int
+    on_progress: Callable[[], None]  # for long work to call; it may raise Stopping
 
     def catch_up(self, jobs: Arguments) -> None:
         """With the writes that came before the jobs, and with what any of them has waited for."""
@@ -83,10 +85,11 @@ def recompute(context: Context, jobs: Arguments) -> Outcomes:
 
     def start(run: Run) -> None:
         _pin_and_fold(context, run, choose_anew=True)
-        model = context.replica.model
-        shards = [part.model_dump() for part in plan(model, context.replica.position)]
+        link, position = context.link, context.replica.position
+        model = context.replica.at(position)
+        shards = [part.model_dump() for part in plan(model, position, link.run(bulk_devices()))]
         users, items = (int(model.matrix.live(side).sum()) for side in ("user", "item"))
-        context.link.run(run.fan_out(shards, users, items))
+        link.run(run.fan_out(shards, users, items))
 
     return _ended({job_id: _attempt(context, job_id, start, lists=True) for job_id in jobs})
 
@@ -97,14 +100,18 @@ def compact(context: Context, jobs: Arguments) -> Outcomes:
 
 
 def shard(context: Context, shards: Mapping[str, Shard]) -> Outcomes:
+    link, replica = context.link, context.replica
     for job_id, part in shards.items():
-        run = Run(context.replica.namespace, part.position.entry_id, context.worker, job_id)
-        with suppress(Superseded):  # the recompute will begin again
-            context.link.run(run.stage(part.kind, {}))
-            with context.replica.at(part.position) as model:
-                table = part.compute(model)
-            for packed in cache.pack_table(table, part.position.version):
-                context.link.run(run.stage(part.kind, packed))
+        run = Run(replica.namespace, part.position.entry_id, context.worker, job_id)
+        try:
+            link.run(run.report(0))
+            model = replica.at(part.position)
+            with replica.unlocked():
+                ShardRun(link, run, part, context.on_progress).compute_and_stage(model)
+        except Superseded:  # the recompute will begin again
+            continue
+        except Stopping:  # the worker hands the job back as it leaves
+            return {}
     return {job_id: Receipt(part.position.version) for job_id, part in shards.items()}
 
 

@@ -9,6 +9,10 @@ _PATIENCE_S = 0.003  # one warm thread does shorter batches quicker than several
 _LOOKS = 30
 
 
+class Stopping(Exception):
+    """Ends long work, because the worker has been told to stop."""
+
+
 class Lanes:
     def __init__(self, count: int) -> None:
         self._since: list[float | None] = [None] * count
@@ -24,8 +28,11 @@ class Lanes:
         finally:
             self._since[lane] = None
 
+    def note_progress(self, lane: int) -> None:
+        self._since[lane] = time.monotonic() - _PATIENCE_S
+
     def longest_s(self) -> float:
-        """For how long the slowest lane has been at its work, or 0."""
+        """For how long the slowest lane has been at its work with no sign of progress, or 0."""
         now = time.monotonic()
         return now - min(filter(None, self._since), default=now)
 

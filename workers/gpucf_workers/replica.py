@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import NamedTuple
 
 from gpucf.data.interactions import Interactions
 from gpucf.data.meaning import Meaning
@@ -28,6 +29,12 @@ _BYTES_PER_ID = 200
 _BYTES_PER_ITEM_DESCRIBED = 500
 _BYTES_OF_AN_EMPTY_ONE = 50_000
 _PINNED_IDLE_S = 5.0
+
+
+class _Pinned(NamedTuple):
+    position: Position
+    model: Model
+    size_bytes: int
 
 
 class Replica:
@@ -54,7 +61,8 @@ class Replica:
         self._link = link
         self._backend = backend
         self._make_room = make_room
-        self._pinned: tuple[Replica, float] | None = None  # with when it was last used
+        self._pinned: _Pinned | None = None
+        self._pinned_until = 0.0
         self.clear()
 
     @property
@@ -62,12 +70,13 @@ class Replica:
         ids = sum(side.capacity for side in self.model.matrix.ids.values())
         described = len(self.model.catalogue.items) * _BYTES_PER_ITEM_DESCRIBED
         own = self.model.size_bytes + ids * _BYTES_PER_ID + described + _BYTES_OF_AN_EMPTY_ONE
-        return own + (self._pinned[0].size_bytes if self._pinned else 0)
+        pinned = self._pinned  # it shares the entries until the data changes
+        return own + (pinned.size_bytes if pinned and pinned.position != self.position else 0)
 
     @property
     def stamp(self) -> object:
         """It changes whenever the size may have."""
-        return self.position, self._pinned
+        return self.position, self._pinned and self._pinned.position
 
     @property
     def sizes(self) -> Sizes:
@@ -88,24 +97,28 @@ class Replica:
             raise
 
     @contextmanager
-    def at(self, position: Position) -> Iterator[Model]:
-        """The namespace as it was at a position: a second copy, if this one has moved on."""
-        if self.position[:2] <= position[:2]:
-            self.catch_up(position)
-            yield self.model
-            return
-        pinned = self._pinned and self._pinned[0]
-        if not pinned or pinned.position != position:
-            self._pinned = None
-            pinned = Replica(self._link, self._backend, self.namespace, self._make_room)
-            pinned.catch_up(position)
+    def unlocked(self) -> Iterator[None]:
+        """For long work on what `at` has given, so that queries and writes go on meanwhile."""
+        self.lock.release()
         try:
-            yield pinned.model
+            yield
         finally:
-            self._pinned = pinned, time.monotonic()
+            self.lock.acquire()
+            self._pinned_until = time.monotonic() + _PINNED_IDLE_S
+
+    def at(self, position: Position) -> Model:
+        """The namespace as it was at a refit, for asking without the lock. It is kept a while."""
+        if not self._pinned or self._pinned.position != position:
+            self._pinned, source = None, self
+            if self.position[:2] > position[:2]:
+                source = Replica(self._link, self._backend, self.namespace, self._make_room)
+            source.catch_up(position)
+            self._pinned = _Pinned(position, source.model.detached(), source.size_bytes)
+        self._pinned_until = time.monotonic() + _PINNED_IDLE_S
+        return self._pinned.model
 
     def drop_idle_copy(self) -> None:
-        if self._pinned and time.monotonic() > self._pinned[1] + _PINNED_IDLE_S:
+        if time.monotonic() > self._pinned_until:
             self._pinned = None
 
     def stands_at(self, position: Position | None) -> bool:

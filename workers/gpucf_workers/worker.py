@@ -10,6 +10,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from redis import Redis, RedisError
@@ -24,7 +25,7 @@ from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.status import WorkerStatus
-from gpucf_workers.lanes import Lanes
+from gpucf_workers.lanes import Lanes, Stopping
 from gpucf_workers.metrics import Metrics
 from gpucf_workers.options import WorkerOptions
 
@@ -65,7 +66,7 @@ class Worker(SimpleWorker):
         self._stopped = threading.Event()
 
     def work(self, burst: bool = False, *_: Any, **__: Any) -> bool:
-        """Until SIGTERM or SIGINT, which let the batch in hand finish; with `burst`, until idle."""
+        """Until SIGTERM or SIGINT, which let a short batch finish; with `burst`, until idle."""
         self._link.run(state.settings(Namespace("")))  # refuses a server that may evict ratings
         if threading.current_thread() is threading.main_thread():
             for number in (signal.SIGINT, signal.SIGTERM):
@@ -106,10 +107,10 @@ class Worker(SimpleWorker):
         return executor
 
     def _serve(self, executor: "Executor", burst: bool) -> None:
-        """The first lane takes any job. The others keep queries of other namespaces flowing."""
-        has_others = INTERACTIVE in self._options.queues and not burst
+        """The further lanes step in while the first is held up. The last is kept for queries."""
+        count = 1 if burst else LANES if INTERACTIVE in self._options.queues else LANES - 1
         with ThreadPoolExecutor(LANES - 1, "lane") as threads:
-            others = range(1, LANES) if has_others else ()
+            others = range(1, count)
             lanes = [threads.submit(self._run_lane, executor, lane) for lane in others]
             self._run_lane(executor, 0, burst)
         for lane in lanes:
@@ -142,23 +143,23 @@ class Worker(SimpleWorker):
     def _take_turn(self, executor: "Executor", lane: int, at_once: bool) -> bool:
         """Claim a batch and run it. Returns whether more jobs may be waiting."""
         served = self._options.queues
-        queues = (INTERACTIVE,) if lane else served
+        queues = served if lane < LANES - 1 else (INTERACTIVE,)
         has_rung = not at_once and self._link.run(self._claims.wait(queues, _IDLE_WAIT_S))
-        if is_bulk_turn := not lane and time.monotonic() >= self._bulk_turn_at:
+        if is_bulk_turn := BULK in queues and time.monotonic() >= self._bulk_turn_at:
             queues = queues[::-1]
         has_backlog = False
         if batch := self._link.run(self._claims.claim(lane, queues, served)):
             with self._lanes.occupying(lane):
-                has_backlog = self._execute(executor, batch)
+                has_backlog = self._execute(executor, lane, batch)
         elif has_rung:
             time.sleep(_REST_S)
         if is_bulk_turn or (batch and batch[0].queue == BULK):
             self._bulk_turn_at = time.monotonic() + _BULK_TURN_EVERY_S
         return has_backlog
 
-    def _execute(self, executor: "Executor", batch: list[Claimed]) -> bool:
+    def _execute(self, executor: "Executor", lane: int, batch: list[Claimed]) -> bool:
         started, jobs, has_backlog = time.monotonic(), {job.id: job for job in batch}, True
-        for kind, outcomes in executor.execute(batch):
+        for kind, outcomes in executor.execute(batch, partial(self._on_progress, lane)):
             if not outcomes:
                 has_backlog = True
                 continue
@@ -171,6 +172,11 @@ class Worker(SimpleWorker):
             level = logging.INFO if kind in ("recompute", "compact") else logging.DEBUG
             logger.log(level, "ended %d %s job(s)", len(outcomes), kind)
         return has_backlog
+
+    def _on_progress(self, lane: int) -> None:
+        if self._stopping:
+            raise Stopping
+        self._lanes.note_progress(lane)
 
     def _enqueue_dependents(self, job: Claimed) -> None:
         queue = Queue(job.queue, self.connection, serializer=JSONSerializer)

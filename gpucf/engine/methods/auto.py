@@ -98,6 +98,10 @@ class Auto(Method):
         by_tables += bool(blend.ease_share) * len(model.matrix)
         return bool(blend.user_share) * user.METHOD.cost(model) + by_tables * _TABLE_K
 
+    def symmetric_cost(self, model: Model) -> float:
+        blend = blend_of(model.fit)
+        return user.METHOD.symmetric_cost(model) if blend.user_share and not blend.recency else 0.0
+
     def learning_cost(self, fit: Fit) -> float:
         costs = {
             "nearby": nearby.METHOD.learning_cost(fit),

@@ -50,6 +50,10 @@ class Method(ABC):
     def cost(self, model: Model) -> float:
         """Roughly how many products all users' lists take."""
 
+    def symmetric_cost(self, model: Model) -> float:
+        """How many of those compare all users with each other in the same way."""
+        return 0.0
+
     @abstractmethod
     def ladders(self, fit: Fit) -> Ladders:
         """What `tune` tries."""

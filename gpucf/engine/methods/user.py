@@ -18,9 +18,10 @@ class User(Method):
         return Scores([neighbours_term(audience, audience.model.fit.power)])
 
     def cost(self, model: Model) -> float:
-        return (
-            products_between(model.matrix, "user") + len(model.matrix) * model.settings.recommend.k
-        )
+        return self.symmetric_cost(model) + len(model.matrix) * model.settings.recommend.k
+
+    def symmetric_cost(self, model: Model) -> float:
+        return products_between(model.matrix, "user")
 
     def ladders(self, fit: Fit) -> Ladders:
         return cosine_ladders(fit)

@@ -38,7 +38,7 @@ function nextRecompute({ running_recompute: running, schedule, next_recompute: n
   if (running) {
     const bar = element("progress");
     if (!running.shards) return figure("Next recompute", "Starting", bar);
-    Object.assign(bar, { max: running.shards, value: running.shards_done });
+    bar.value = running.progress;
     return figure("Next recompute", `${running.shards_done} of ${running.shards} shards`, bar);
   }
   if (!schedule) return figure("Next recompute", "None", "no schedule is set");

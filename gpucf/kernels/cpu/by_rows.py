@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucf.kernels import progress
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
 from gpucf.kernels.cpu.lanes import LANES, above, larger, load, multiply, store
@@ -115,7 +116,9 @@ def top_k_by_rows(
         ticket = 1
         for first, last in claimed:
             ticket = _rank_rows(factors, rows, first, last, rules, scratch, ticket, columns, scores)
+            note_done(last - first)
 
+    note_done = progress.listener()
     share(spans, work, memory_bytes // (24 * width + 12 * room))
 
 

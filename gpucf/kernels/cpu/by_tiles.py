@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucf.kernels import progress
 from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import exchange, give_way, lowest_bit, pointer, prefetch, publish
@@ -89,7 +90,7 @@ def top_k_by_tiles(
         np.full(len(streamed) + LANES, rules.floor * _MARGIN, np.float32),
     )
     costs = _STREAMED_ROW_COST + _STREAMED_ENTRY_COST * counts[order[streamed]]
-    filled = np.count_nonzero(counts)
+    filled = int(np.count_nonzero(counts))
     # Backwards, a row first meets rows of about its own length, which raise its bar soonest.
     for first in reversed(range(0, filled, layout.tile_rows)):
         start = first if mirrored else 0
@@ -97,6 +98,7 @@ def top_k_by_tiles(
         tile = hold(table.matrix, factors.inner_weights, first, layout)
         share(spans, partial(_stream_spans, table, tile, board, layout))
         del tile  # before the next one is built
+        progress.listener()(len(rows) * min(layout.tile_rows, filled - first) / filled)
     places = np.searchsorted(streamed, numbers[rows])
 
     def finish(span: Span) -> None:

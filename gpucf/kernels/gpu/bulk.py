@@ -6,6 +6,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from gpucf.kernels import progress
 from gpucf.kernels.gpu.head import Head, part_pairs
 from gpucf.kernels.gpu.largest import largest
 from gpucf.kernels.gpu.plan import LONG_ROW, dense_row_bytes, make_plan
@@ -53,6 +54,7 @@ class BulkRun:
         tile = self._tile(self._rows[places[span]], self._tail, table_cells=cells)
         exclude(tile, self._selection.excluded)
         self._ranker.write(self._ranker.best_keys(tile), places[span], result)
+        progress.listener()(len(tile.rows))
 
     def _fill_mirrored(self, result: TopK) -> None:
         """Compute strips of the upper triangle. Transposed, each also serves the later rows."""
@@ -81,6 +83,7 @@ class BulkRun:
             tail = replace(tail, starts=starts)
             for rows, keys in updates:
                 lists[rows] = keys
+            progress.listener()(len(tile.rows) * len(self._rows) / left.height)
 
         def write(span: slice, _: int) -> None:
             places = torch.arange(span.start, span.stop, device=left.device)

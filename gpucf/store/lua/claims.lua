@@ -1,7 +1,9 @@
 -- A worker's side of the queues. Each of its lanes, which are threads, holds one batch of one
--- namespace, and its other lanes leave that namespace alone meanwhile.
+-- namespace, and its other lanes leave that namespace alone meanwhile. A shard is the exception,
+-- since it works on a view that no write disturbs.
 
 local MOST_SORTED = 5000
+local MOST_PASSED_OVER = 30 -- namespaces whose turn it is
 
 local function lanes_key(worker) return 'gpucf:lanes:' .. worker end
 
@@ -15,24 +17,48 @@ local function sort_into_lines(queue)
   for _, prefix in ipairs(prefixes) do join_line(queue, prefix, 'RPUSH', lines[prefix]) end
 end
 
--- The namespaces that a worker's lanes are at work on, and per lane the jobs that it still holds.
+local function note_held(held, prefix, queue, id)
+  local job = queue == given.bulk_queue and call('HMGET', job_key(id), 'shard', 'computed')
+  if not (job and job[1]) then
+    held.prefixes[prefix], held.has_bulk = true, held.has_bulk or job
+  elseif not job[2] then
+    held.computing[prefix] = true
+  end
+end
+
+-- What a worker's lanes are at work on, and per lane the jobs that it still holds.
 local function held_by(worker)
-  local prefixes, jobs = {}, {}
-  if call('EXISTS', claims_key(worker)) == 0 then return prefixes, jobs end
+  local held, jobs = { prefixes = {}, computing = {} }, {}
+  if call('EXISTS', claims_key(worker)) == 0 then return held, jobs end
   for lane, text in pairs(read_hash(lanes_key(worker))) do
     local batch, ids = cjson.decode(text), {}
     local is_held = call('SMISMEMBER', claims_key(worker), unpack(batch.ids))
     for i, id in ipairs(batch.ids) do
       if is_held[i] == 1 then ids[#ids + 1] = id end
     end
-    if #ids > 0 then prefixes[batch.prefix], jobs[lane] = true, ids else call('HDEL', lanes_key(worker), lane) end
+    if #ids > 0 then
+      jobs[lane] = ids
+      note_held(held, batch.prefix, batch.queue, ids[1])
+    else
+      call('HDEL', lanes_key(worker), lane)
+    end
   end
-  return prefixes, jobs
+  return held, jobs
 end
 
-local function next_in_turn(queue, held)
-  for _, prefix in ipairs(call('LRANGE', turns_key(queue), 0, given.lanes)) do
-    if not held[prefix] then return prefix end
+-- A worker runs one bulk job at a time. Only beside a shard does it take a second: any once the
+-- shard is computed, and until then those of other namespaces that are not long.
+local function may_take(queue, prefix, held, insists)
+  if held.prefixes[prefix] and not insists then return false end
+  if queue ~= given.bulk_queue then return true end
+  if held.has_bulk or held.computing[prefix] then return false end
+  local id = next(held.computing) and call('LINDEX', line_key(queue, prefix), 0)
+  return not id or call('HGET', job_key(id), 'shard') ~= 'long'
+end
+
+local function next_in_turn(queue, held, insists)
+  for _, prefix in ipairs(call('LRANGE', turns_key(queue), 0, MOST_PASSED_OVER)) do
+    if may_take(queue, prefix, held, insists) then return prefix end
   end
 end
 
@@ -77,15 +103,17 @@ local function take_next(held)
     sort_into_lines(queue.name)
     local prefix, ids
     for _ = 1, 10 do -- a line may hold only cancelled jobs
-      prefix = next_in_turn(queue.name, queue.insists and {} or held)
+      prefix = next_in_turn(queue.name, held, queue.insists)
       ids = prefix and take_batch(queue.name, prefix, queue.most) or {}
       if #ids > 0 or not prefix then break end
     end
     if #ids > 0 then
       call('SADD', claims_key(given.worker), unpack(ids))
-      call('HSET', lanes_key(given.worker), given.lane, cjson.encode({ prefix = prefix, ids = ids }))
+      local batch = { prefix = prefix, queue = queue.name, ids = ids }
+      call('HSET', lanes_key(given.worker), given.lane, cjson.encode(batch))
       call('ZADD', LEASES, clock() + given.lease_s, given.worker)
-      held[prefix] = true
+      if queue.name == given.bulk_queue then call('HDEL', job_key(ids[1]), 'computed') end
+      note_held(held, prefix, queue.name, ids[1])
       return ids
     end
   end

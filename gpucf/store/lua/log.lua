@@ -96,8 +96,9 @@ function api.upgrade()
     'upgrade_settings', meta.settings, 'upgrade_meaning', given.new_meaning)
   if ARGV[3] ~= '' then call('SET', key('evidence'), ARGV[3]) end
   call('HSET', key('meta'), 'pairs', given.pairs)
-  for kind in pairs(LIST_KINDS) do -- format 1 kept no count of their bytes
-    local pool = key('fresh:' .. kind)
+  for kind in pairs(LIST_KINDS) do
+    call('UNLINK', key('staged:' .. kind)) -- a recompute that was under way begins again
+    local pool = key('fresh:' .. kind) -- format 1 kept no count of their bytes
     local one = call('HRANDFIELD', pool)
     if one then charge(pool, call('HLEN', pool) * (call('HSTRLEN', pool, one) + LIST_OVERHEAD)) end
   end

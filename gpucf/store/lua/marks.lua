@@ -39,6 +39,13 @@ local function mark_deleted(side, id, version)
   end
 end
 
+local function has_published_lists()
+  for kind in pairs(LIST_KINDS) do
+    if call('EXISTS', key('published:' .. kind)) == 1 then return true end
+  end
+  return false
+end
+
 local function void_all_lists(version)
   call('HSET', key('meta'), 'floor', version)
   call('HDEL', key('meta'), 'spans', 'span_end')

@@ -3,9 +3,13 @@
 
 local DUE, SCHEDULES = 'gpucf:due', 'gpucf:schedules'
 
+local function staged_key(token, kind) return key('staged:' .. token .. ':' .. kind) end
+
 local function clear_run()
+  local token = call('HGET', key('run'), 'token')
+  if not token then return end
   call('UNLINK', key('run'))
-  for kind in pairs(LIST_KINDS) do call('UNLINK', key('staged:' .. kind)) end
+  for kind in pairs(LIST_KINDS) do call('UNLINK', staged_key(token, kind)) end
 end
 
 local function holds_claim()
@@ -22,7 +26,9 @@ end
 -- False if a shard was deleted, or Redis lost its lists in a crash.
 local function is_complete(run)
   for kind, owner in pairs(LIST_KINDS) do
-    if call('HLEN', key('staged:' .. kind)) ~= tonumber(run[owner .. 's']) then return false end
+    local is_left_out = run.kinds and not string.find(run.kinds, kind)
+    local wanted = is_left_out and 0 or tonumber(run[owner .. 's'])
+    if call('HLEN', staged_key(run.token, kind)) ~= wanted then return false end
   end
   return true
 end
@@ -34,8 +40,9 @@ local function publish(run)
   })
   for kind in pairs(LIST_KINDS) do
     call('UNLINK', key('published:' .. kind))
-    if call('EXISTS', key('staged:' .. kind)) == 1 then
-      call('RENAME', key('staged:' .. kind), key('published:' .. kind))
+    if call('EXISTS', staged_key(run.token, kind)) == 1 then
+      call('RENAME', staged_key(run.token, kind), key('published:' .. kind))
+      call('PERSIST', key('published:' .. kind))
     end
   end
   call('HSET', key('meta'), 'floor', run.version, 'generation', generation)
@@ -111,23 +118,41 @@ function api.fan_out()
   if not (run and holds_claim()) then return false end
   local ids = {}
   require_room(#given.shards * JOB_OVERHEAD)
-  call('HSET', key('run'), 'shards', #given.shards, 'users', given.users, 'items', given.items)
+  call('HSET', key('run'), 'shards', #given.shards, 'kinds', given.kinds, 'users', given.users,
+    'items', given.items)
   for i, shard in ipairs(given.shards) do
-    enqueue(shard)
+    enqueue(shard, 'shard', shard.is_long and 'long' or 'short')
     ids[i] = shard.id
   end
   defer(given.worker, given.job_id, ids)
   return 1
 end
 
--- ARGV goes on with (id, list) pairs, or with nothing to ask whether the run still stands.
-function api.stage()
+function api.workers()
+  local records = {}
+  for _, name in ipairs(workers_for(given.queue)) do
+    records[#records + 1] = call('HGET', 'rq:worker:' .. name, 'gpucf') or nil
+  end
+  return records
+end
+
+-- While a computed shard stages its lists, its worker may begin the next.
+function api.report()
   if not current_run(read_meta()) then return false end
-  if #ARGV > 2 then
-    require_room(given.bytes)
-    call('HSET', key('staged:' .. given.kind), unpack(ARGV, 3))
+  even_when_full()
+  call('HSET', key('run'), 'done:' .. given.job_id, given.share)
+  if given.computed and holds_claim() and is_active(given.job_id) then
+    call('HSET', job_key(given.job_id), 'computed', 1)
+    ring(given.queue, given.worker)
   end
   return 1
+end
+
+-- Keep the lists that were just added, unless the run is over.
+function api.stage()
+  local is_current = current_run(read_meta()) ~= nil
+  call(is_current and 'PERSIST' or 'UNLINK', staged_key(given.token, given.kind))
+  return is_current
 end
 
 -- A compaction says how long the next should wait, and whether it has brought the awaited tables.
@@ -138,7 +163,7 @@ function api.release()
   if given.wakes then wake_waiters(given.job_id) end
   -- Only a recompute sweeps the marks. Where there never is one, they go with the fresh lists.
   local marks = call('HLEN', key('marks:user')) + call('HLEN', key('marks:item'))
-  if marks > given.most_marks and call('EXISTS', key('published:recommend')) == 0 then
+  if marks > given.most_marks and not has_published_lists() then
     void_all_lists(read_meta().version)
   end
 end

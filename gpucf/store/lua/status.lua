@@ -49,7 +49,11 @@ function api.status()
   local running = false
   if is_active(run.job) then
     local pending = run.shards and call('HGET', job_key(run.job), 'pending')
-    running = { run.job, tonumber(run.shards or 0), tonumber(pending or 0) }
+    local done = 0
+    for field, share in pairs(run) do
+      if string.sub(field, 1, 5) == 'done:' then done = done + share end
+    end
+    running = { run.job, tonumber(run.shards or 0), tonumber(pending or 0), tostring(math.min(done, 1)) }
   end
   return {
     cjson.encode(meta), workers, queues, failures(), running,

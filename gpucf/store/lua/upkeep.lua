@@ -58,8 +58,8 @@ function api.erase()
   call('ZADD', ERASURES, clock() + given.erase_within_s, given.namespace)
   call('HSET', key('meta'), 'erasing', erased)
   if meta.floor < erased then
-    local is_published = call('EXISTS', key('published:recommend'), key('published:similar_items')) > 0
-    if is_published and tonumber(meta.erasing or 0) <= meta.floor then return enqueue(given.recompute) end
+    local has_failed = tonumber(meta.erasing or 0) > meta.floor
+    if has_published_lists() and not has_failed then return enqueue(given.recompute) end
     void_all_lists(meta.version)
   end
   compact(meta, true)
