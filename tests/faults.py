@@ -13,11 +13,12 @@ import redis
 from gpucf.store.link import Link
 from gpucf.store.pools import BlockingExchanges
 
-MANY_SHARDS = (
-    "from gpucf_workers import planning\n"
-    "planning.shard_counts = lambda work, _: dict.fromkeys(work, 8)\n"
-)
+MANY_SHARDS = "import gpucf_workers.planning as p, tests.faults as f; p.cuts = f.many_cuts\n"
 _HANDSHAKE = (b"AUTH", b"CLIENT", b"EXISTS", b"HELLO")
+
+
+def many_cuts(work, _):
+    return {kind: (8, bool(each.neighbours)) for kind, each in work.items()}
 
 
 def step_of(command):

@@ -87,13 +87,21 @@ class Run:
         yield from self._required("report", share=share, computed=is_computed or None, queue=BULK)
 
     def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
-        key = self.namespace.key(f"staged:{self.token}:{kind}")
-        yield from blobs.add_expiring(key, list(chain.from_iterable(lists.items())))
+        yield from blobs.add_expiring(self._staged(kind), list(chain.from_iterable(lists.items())))
         yield from self._required("stage", kind=kind)
+
+    def take_neighbours(self, index: int) -> Operation[bytes | None]:
+        """What another shard has staged as `neighbours` for this one, if it has."""
+        key = self._staged("neighbours")
+        packed: bytes | None = (yield [("HGET", key, index), ("HDEL", key, index)])[0]
+        return packed
 
     def release(self, pause_s: float | None = None, wakes: bool = False) -> Operation[None]:
         """The next compaction may wait for `pause_s`. `wakes` the jobs that wait for this one."""
         yield from self._call("release", pause_s=pause_s, wakes=wakes, most_marks=_MOST_MARKS)
+
+    def _staged(self, kind: str) -> str:
+        return self.namespace.key(f"staged:{self.token}:{kind}")
 
     def _keeping(self, function: str, uploaded: blobs.Uploaded, **options: Any) -> Operation[Any]:
         inline, blob = uploaded

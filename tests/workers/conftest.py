@@ -1,6 +1,7 @@
 import pytest
 
 from gpucf_workers import planning
+from tests.faults import many_cuts
 from tests.services import fork_worker
 
 
@@ -21,4 +22,4 @@ def fork(server):
 
 @pytest.fixture
 def many_shards(monkeypatch):
-    monkeypatch.setattr(planning, "shard_counts", lambda work, _: dict.fromkeys(work, 8))
+    monkeypatch.setattr(planning, "cuts", many_cuts)

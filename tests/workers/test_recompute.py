@@ -4,13 +4,14 @@ import pytest
 from rq import Queue
 
 from gpucf import JobFailed, Overloaded
+from gpucf.engine.methods import user
 from gpucf.store import appending, runs, upkeep
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.executor import Executor
 from gpucf_workers.options import WorkerOptions
-from gpucf_workers.shards import Shard
+from gpucf_workers.shards import ShardRun
 from tests.faults import Proxy, step_of
 from tests.oracle import random_ratings
 from tests.services import work_off
@@ -68,6 +69,34 @@ def test_two_workers_compute_one_version_while_writes_go_on(server, lone, method
     assert not leftovers(server)
 
 
+@pytest.mark.parametrize("is_full", [False, True])
+def test_the_first_shard_finds_the_neighbours_for_workers_that_number_users_otherwise(
+    server, lone, monkeypatch, is_full
+):
+    first, second, asked = Stepped(server.url), Stepped(server.url), []
+    lone.configure(recommend={"method": "user", "k": 5})
+    for rows in (ROWS[200:], [("gone", "i1", 3)], ROWS[:200]):
+        lone.rate_many(rows)
+        first.step()
+    lone.delete_user("gone")
+    job, nearest, stage = lone.recompute(), user.nearest_users, runs.Run.stage
+
+    def refusing(run, kind, lists):
+        if is_full and kind == "neighbours":
+            raise Overloaded("Redis is full")
+        return stage(run, kind, lists)
+
+    monkeypatch.setattr(runs.Run, "stage", refusing)
+    while "shard" not in first.kinds:
+        first.step()
+    monkeypatch.setattr(user, "nearest_users", lambda *given: asked.append(1) or nearest(*given))
+    while second.step():
+        pass
+    assert len(asked) == 7 * is_full
+    assert_published(lone, ROWS, job.result(0).version, recommend={"method": "user", "k": 5})
+    assert not leftovers(server)
+
+
 def test_status_shows_the_progress(lone, planned):
     running = lone.status().running_recompute
     assert (running.job, running.shards_done) == (planned.id, 1)
@@ -103,7 +132,7 @@ def test_a_worker_whose_refit_was_not_logged_answers_like_any_other(server, lone
     many = random_ratings(2, users=80, items=60, density=0.3)
     lone.rate_many(many)
     worker, other = Stepped(server.url), Stepped(server.url)
-    lone.rate_many([(user, "new", 5) for user in {row[0] for row in many[:20]}])
+    lone.rate_many([(rater, "new", 5) for rater in {row[0] for row in many[:20]}])
 
     def refuse(*_):
         raise Overloaded("Redis is full")
@@ -153,8 +182,8 @@ def test_huge_writes_do_not_keep_a_compaction_from_ending(server, lone, monkeypa
 def test_a_failing_shard_fails_it_and_the_old_lists_stay(server, lone, planned, monkeypatch):
     work_off(server.url)
     lone.configure(recommend={"k": 2})
-    job, rows = lone.recompute(), Shard.rows
-    monkeypatch.setattr(Shard, "rows", lambda s, m: 1 / 0 if s.index == 1 else rows(s, m))
+    job, stage = lone.recompute(), ShardRun._stage
+    monkeypatch.setattr(ShardRun, "_stage", lambda s, t: 1 / 0 if s._shard.index else stage(s, t))
     work_off(server.url)
     with pytest.raises(JobFailed, match="ZeroDivisionError"):
         job.result(0)
@@ -187,7 +216,7 @@ def test_overlapping_recomputes_take_turns_and_share_results(server, lone, plann
 
 
 def test_what_was_deleted_or_rated_meanwhile_is_in_no_published_list(server, lone, planned):
-    unseen = sorted(set(ITEMS) - {item for user, item, _ in ROWS if user == "u1"})
+    unseen = sorted(set(ITEMS) - {item for rater, item, _ in ROWS if rater == "u1"})
     lone.rate_many([("u1", item, 1) for item in unseen[1:]])
     lone.delete_item(unseen[0])
     lone.delete_user("u2")

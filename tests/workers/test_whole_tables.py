@@ -9,7 +9,7 @@ from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.runs import Run
 from gpucf_workers import planning
-from gpucf_workers.planning import Work, shard_counts
+from gpucf_workers.planning import Work, cuts
 from tests.oracle import random_ratings
 from tests.services import wait_until, work_off
 from tests.workers.lists import ITEMS, PREFIX, USERS, assert_published, leftovers, scores_of
@@ -49,8 +49,13 @@ SPARSE = {"recommend": Work(6e10, 6e10), "similar_users": Work(2e10, 2e10)}
     ],
 )
 def test_a_table_is_split_only_where_that_ends_sooner(work, devices, whole):
-    counts = shard_counts(work, devices)
-    assert {kind for kind in work if counts[kind] == 1} == whole
+    assert {kind for kind, cut in cuts(work, devices).items() if cut.shards == 1} == whole
+
+
+@pytest.mark.parametrize(("workers", "shares"), [(1, False), (2, True), (16, False)])
+def test_a_few_workers_share_the_neighbours(workers, shares):
+    work = DENSE | {"recommend": DENSE["recommend"]._replace(neighbours=6e10)}
+    assert cuts(work, ["cpu"] * workers)["recommend"].shares_neighbours == shares
 
 
 @pytest.fixture

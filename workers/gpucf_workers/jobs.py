@@ -13,7 +13,7 @@ from gpucf.engine.model import REFIT_SHARE
 from gpucf.errors import GpucfError, ServerUnreachable
 from gpucf.queries import ExplainQuery, Query, query_from_json
 from gpucf.results import Generation, Receipt
-from gpucf.store import upkeep
+from gpucf.store import room, upkeep
 from gpucf.store.claims import Claimed
 from gpucf.store.jobs import new_id
 from gpucf.store.link import Link
@@ -87,9 +87,9 @@ def recompute(context: Context, jobs: Arguments) -> Outcomes:
         _pin_and_fold(context, run, choose_anew=True)
         link, position = context.link, context.replica.position
         model = context.replica.at(position)
-        shards = [part.model_dump() for part in plan(model, position, link.run(bulk_devices()))]
+        parts = plan(model, position, link.run(bulk_devices()), link.run(room.budget_bytes()))
         users, items = (int(model.matrix.live(side).sum()) for side in ("user", "item"))
-        link.run(run.fan_out(shards, users, items))
+        link.run(run.fan_out([part.model_dump() for part in parts], users, items))
 
     return _ended({job_id: _attempt(context, job_id, start, lists=True) for job_id in jobs})
 

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -12,10 +12,11 @@ from torch import Tensor
 
 from gpucf.engine.answers import answer_all
 from gpucf.engine.lists import tiles
+from gpucf.engine.methods.user import knowing
 from gpucf.engine.model import Model
-from gpucf.errors import Unavailable
+from gpucf.errors import Overloaded, Unavailable
 from gpucf.kernels import progress
-from gpucf.queries import SIDES
+from gpucf.queries import SIDES, Side
 from gpucf.results import RankingTable
 from gpucf.settings import CachedKind
 from gpucf.store import cache
@@ -23,6 +24,7 @@ from gpucf.store.link import Link
 from gpucf.store.log import Position
 from gpucf.store.runs import Run
 from gpucf.validation import Checked
+from gpucf_workers import neighbours
 
 _REPORT_EVERY_S = 0.5
 _NEARLY_DONE = 0.99
@@ -38,21 +40,13 @@ class Shard(Checked, extra="ignore"):  # a waiting shard of format 1 also holds 
     position: Position
     share: Annotated[float, Field(ge=0, le=1)] = 0.0  # of the recompute's work
     is_long: bool = False
+    shares_neighbours: bool = False  # the first shard finds them for all
 
     @model_validator(mode="after")
     def _exists(self) -> Self:
         if self.index >= self.count:
             raise ValueError("a shard's index must be below their count")
         return self
-
-    def rows(self, model: Model) -> Tensor:
-        side = SIDES[self.kind][0]
-        rows = model.matrix.live(side).nonzero().flatten()
-        if self.count == 1:
-            return rows
-        # Positions differ between workers. Id order does not.
-        in_id_order = rows[model.matrix.ids[side].tie_order()[rows].argsort()]
-        return in_id_order[self.index :: self.count].sort().values
 
 
 class ShardRun:
@@ -65,17 +59,36 @@ class ShardRun:
         self._report_at = time.monotonic() + _REPORT_EVERY_S
 
     def compute_and_stage(self, model: Model) -> None:
-        kind, size, rows = self._shard.kind, model.settings.cache.size, self._shard.rows(model)
+        shard, size = self._shard, model.settings.cache.size
+        in_id_order = _in_id_order(model, SIDES[shard.kind][0])
+        own = in_id_order[shard.index :: shard.count]
         # Recommendations mostly take two products: for the neighbours, and for their items.
-        self._rows_to_do = max(len(rows), 1) * (2 if kind == "recommend" else 1)
-        pieces = list(tiles(model, rows, size))
-        for piece in pieces:
-            with progress.listening(self._advance):
-                table = answer_all(model, kind, size, piece, hide=False)
-            if piece is pieces[-1]:
-                self._link.run(self._run.report(self._shard.share, is_computed=True))
-            self._stage(table)
-            del table
+        self._rows_to_do = max(len(own), 1) * (2 if shard.kind == "recommend" else 1)
+        with progress.listening(self._advance), self._neighbours_known(model, in_id_order, own):
+            pieces = list(tiles(model, own.sort().values, size))
+            for piece in pieces:
+                table = answer_all(model, shard.kind, size, piece, hide=False)
+                if piece is pieces[-1]:
+                    self._link.run(self._run.report(shard.share, is_computed=True))
+                self._stage(table)
+                del table
+
+    def _neighbours_known(
+        self, model: Model, in_id_order: Tensor, own: Tensor
+    ) -> AbstractContextManager[None]:
+        """A shard that comes too early for them, or finds them gone, finds its own."""
+        shard = self._shard
+        if not (shard.shares_neighbours and len(own)):
+            return nullcontext()
+        if shard.index == 0:
+            self._rows_to_do = len(in_id_order) + len(own)
+            parts = neighbours.packed_per_shard(model, in_id_order, shard.count)
+            with suppress(Overloaded):
+                for index, part in enumerate(parts):
+                    self._link.run(self._run.stage("neighbours", {str(index): part}))
+        if packed := self._link.run(self._run.take_neighbours(shard.index)):
+            return knowing(model, neighbours.unpacked(packed, in_id_order, own))
+        return nullcontext()
 
     def _advance(self, rows: float) -> None:
         with self._lock:
@@ -97,3 +110,9 @@ class ShardRun:
         with ThreadPoolExecutor(_STAGING_THREADS, "staging") as threads:
             for _ in threads.map(stage, range(0, len(table), cache.LISTS_PER_CALL)):
                 self._on_progress()
+
+
+def _in_id_order(model: Model, side: Side) -> Tensor:
+    """Positions differ between workers. Id order does not."""
+    rows = model.matrix.live(side).nonzero().flatten()
+    return rows[model.matrix.ids[side].tie_order()[rows].argsort()]

@@ -51,7 +51,7 @@ class Method(ABC):
         """Roughly how many products all users' lists take."""
 
     def symmetric_cost(self, model: Model) -> float:
-        """How many of those compare all users with each other in the same way."""
+        """How many of those are for `user.nearest_users`, with no recency."""
         return 0.0
 
     @abstractmethod

@@ -1,6 +1,9 @@
 """What the most similar users like."""
 
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -31,8 +34,9 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     """With `recency`, neighbours are those who share the asker's latest items."""
     model, settings = audience.model, audience.model.settings.recommend
     recency *= settings.centre in (None, "liking")  # recent items are held as likings only
-    basis = ("neighbours", recency, len(audience), *model.fit.cosine_basis)
-    nearest = model.fit.reuse(basis, lambda: _neighbours(audience, recency))
+    nearest = model.fit.reuse(
+        _basis(model, len(audience), recency), lambda: nearest_users(audience, recency)
+    )
     count, k = nearest.columns.shape
     by_liking = settings.weight == "liking"
     right = model.vectors.rows("user", "liking" if by_liking else "none")
@@ -43,7 +47,26 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     return Term("user", left, right, power)
 
 
-def _neighbours(audience: Audience, recency: float) -> TopK:
+@contextmanager
+def knowing(model: Model, nearest: TopK) -> Iterator[None]:
+    """While recommending for just those users whose `nearest_users` these are."""
+    before, basis = model.fit.reuse, _basis(model, len(nearest.columns), 0.0)
+
+    def reuse(key: Hashable, compute: Callable[[], Any]) -> Any:
+        return nearest if key == basis else before(key, compute)
+
+    model.fit.reuse = reuse
+    try:
+        yield
+    finally:
+        model.fit.reuse = before
+
+
+def _basis(model: Model, users: int, recency: float) -> Hashable:
+    return "neighbours", recency, users, *model.fit.cosine_basis
+
+
+def nearest_users(audience: Audience, recency: float = 0.0) -> TopK:
     model, settings = audience.model, audience.model.settings.recommend
     cosines = model.vectors.cosines("user", settings, "liking", settings.norm_power)
     cosines = replace(cosines, shrink=model.fit.recommend_shrink)

@@ -8,7 +8,7 @@ local function staged_key(token, kind) return key('staged:' .. token .. ':' .. k
 local function clear_run()
   local token = call('HGET', key('run'), 'token')
   if not token then return end
-  call('UNLINK', key('run'))
+  call('UNLINK', key('run'), staged_key(token, 'neighbours'))
   for kind in pairs(LIST_KINDS) do call('UNLINK', staged_key(token, kind)) end
 end
 
