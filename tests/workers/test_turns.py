@@ -12,11 +12,10 @@ from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers import following
 from gpucf_workers.answering import Answering
-from gpucf_workers.executor import Executor
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.replica import Replica
 from tests.oracle import random_ratings
 from tests.services import wait_until, work_off
+from tests.workers.lanes import Lanes
 from tests.workers.lists import PREFIX, ROWS, ask, assert_answers, leftovers
 
 LARGER = random_ratings(1, users=100, items=50, density=0.5)  # too many to refit at every write
@@ -33,26 +32,6 @@ def stuck(function):
     jobs.ALLOWED[function] = run, parse
 stuck("gpucf_workers.jobs.query"), stuck("gpucf_workers.jobs.recompute")
 """
-
-
-class Lanes:
-    """A worker that claims and runs batches when the test says so."""
-
-    def __init__(self, server, queues):
-        self._link, self._queues, options = Link(server.url), queues, WorkerOptions()
-        self.claims, self._executor = options.claims(), Executor(self._link, options)
-        self._link.run(self.claims.heartbeat(queues, {}))
-
-    def claim(self, lane=0):
-        return self._link.run(self.claims.claim(lane, self._queues, self._queues))
-
-    def work_off(self):
-        while batch := self.claim():
-            self.run(batch)
-
-    def run(self, batch):
-        for _, outcomes in self._executor.execute(batch):
-            self._link.run(self.claims.finish(outcomes, []))
 
 
 def test_namespaces_take_turns_and_lanes_take_one_each(server, lone, monkeypatch):
@@ -164,8 +143,7 @@ def test_with_no_bulk_worker_a_worker_for_queries_learns(server, lone, had_one):
     if had_one:
         bulk = Lanes(server, [BULK])
         queries.work_off()
-        Link(server.url).run(bulk.claims.dismiss(crashed=True))
-        Link(server.url).run(queries.claims.heartbeat([INTERACTIVE], {}))
+        bulk.leave(), queries.beat()
     queries.work_off()
     assert job.result(0).ids == Recommender(LARGER, settings=ITEM).recommend("u1").ids
     assert not leftovers(server)
@@ -179,3 +157,15 @@ def test_a_query_gets_the_error_of_the_learning_that_it_waited_for(server, lone,
     work_off(server.url)
     with pytest.raises(InvalidInput, match="EASE for 50 items needs"):
         job.result(0)
+
+
+def test_a_query_waits_for_a_recompute_s_tables_and_not_for_its_lists(server, lone, learned):
+    queries, bulk = Lanes(server, [INTERACTIVE]), Lanes(server, [BULK])
+    lone.rate_many(LARGER, settings=ITEM)
+    recompute, job = lone.recompute(), lone.submit.recommend("u1")
+    queries.work_off()
+    assert job.status() == "deferred"
+    bulk.run(bulk.claim()), queries.work_off()
+    assert (job.status(), recompute.status(), len(learned)) == ("finished", "deferred", 1)
+    bulk.work_off()
+    assert not leftovers(server)

@@ -96,7 +96,11 @@ function api.pin()
   local logged_bytes = add_entry(meta, position, given.token, given.blob, ARGV[3], true)
   call('HSET', key('meta'), 'choice', given.choice or 'null')
   note_sizes()
-  if given.learned_at then call('HSET', key('meta'), 'learned', clock()) end
+  if given.learned_at then
+    call('HSET', key('meta'), 'learned', clock())
+    -- Queries wait on a compaction for these tables, and that waits for the end of this run.
+    if meta.compaction and meta.compaction ~= given.job_id then wake_waiters(meta.compaction) end
+  end
   call('HSET', key('run'), 'position', position, 'version', meta.version, 'logged_bytes', logged_bytes)
   return position
 end
