@@ -169,3 +169,24 @@ def test_a_query_waits_for_a_recompute_s_tables_and_not_for_its_lists(server, lo
     assert (job.status(), recompute.status(), len(learned)) == ("finished", "deferred", 1)
     bulk.work_off()
     assert not leftovers(server)
+
+
+@pytest.mark.parametrize("was_parked", [False, True])
+def test_a_recompute_that_has_lost_its_workers_does_not_hold_up_learning(server, lone, was_parked):
+    queries, bulk = Lanes(server, [INTERACTIVE]), Lanes(server, [BULK])
+    lone.rate_many(ROWS)
+    recompute = lone.recompute()
+    bulk.run(bulk.claim())
+    assert bulk.claim()  # a shard
+    lone.rate_many(LARGER, settings=ITEM)
+    job = lone.submit.recommend("u1")
+    if was_parked:  # the compaction, behind the recompute
+        queries.work_off()
+        other = Lanes(server, [BULK])
+        other.work_off(), other.leave()
+    bulk.leave()
+    queries.beat(), queries.work_off()
+    assert job.status() == "finished"
+    work_off(server.url)
+    assert recompute.result(0).version == 2
+    assert not leftovers(server)

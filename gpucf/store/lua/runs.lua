@@ -53,6 +53,12 @@ local function publish(run)
   return generation
 end
 
+-- Queries must not wait for a run that no worker can go on with. It begins again later.
+local function gives_way(run)
+  return call('EXISTS', waiters_key(given.job_id)) == 1
+    and #workers_for(call('HGET', job_key(run.job), 'origin')) == 0
+end
+
 -- Take the job's next step. Returns 'waiting', 'start' and the attempt's number, 'failed' and why,
 -- or 'done' and what.
 function api.advance()
@@ -75,7 +81,7 @@ function api.advance()
       and generation.published_at >= tonumber(job[2] or clock())
     if generation.job == given.job_id or serves_too then return { 'done', meta.generation } end
   end
-  if run.job ~= given.job_id and is_active(run.job) then
+  if run.job ~= given.job_id and is_active(run.job) and not gives_way(run) then
     defer(given.worker, given.job_id, { run.job })
     return { 'waiting' }
   end

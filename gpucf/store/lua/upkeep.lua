@@ -13,10 +13,11 @@ local function compact(meta, is_urgent)
   if #workers_for(queue) == 0 and #workers_for(given.other_queue) > 0 then queue = given.other_queue end
   local last = call('HMGET', job_key(id or ''), 'status', 'accepted_at', 'origin')
   even_when_full()
-  if last[1] == 'queued' and last[3] ~= queue and #workers_for(last[3]) == 0 then
+  local is_waiting = last[1] == 'queued' or last[1] == 'deferred'
+  if is_waiting and last[3] ~= queue and #workers_for(last[3]) == 0 then
     call('LREM', queue_key(last[3]), 1, id)
     call('HSET', job_key(id), 'origin', queue)
-    push_at_front(id)
+    wake(id, last[3])
   end
   if is_active(id) then return id end
   local has_just_failed = last[1] == 'failed' and clock() - last[2] < PAUSE_AFTER_FAILURE_S
