@@ -3,13 +3,16 @@
 import numpy as np
 import pytest
 
-from gpucf import Client, InvalidInput, Overloaded, UnknownJob
+from gpucf import Client, InvalidInput, JobFailed, Overloaded, UnknownJob
 from gpucf.data.interactions import Interactions
 from gpucf.store import room, upkeep
+from gpucf.store.claims import MOST_CRASHES
+from gpucf.store.jobs import QUEUES
 from gpucf.store.link import Link
 from gpucf_workers import sizing
 from gpucf_workers.answering import Answering
 from tests.services import wait_until, work_off
+from tests.workers.lanes import Lanes
 from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert_published
 
 MIB = 1 << 20
@@ -240,3 +243,14 @@ def test_a_nearly_full_redis_has_short_logs_folded_too(server, lone):
     leave_free(server, 0)
     Link(server.url).run(upkeep.tend())
     assert lone.status().queues[1].depth == 1
+
+
+def test_a_large_query_s_failure_is_recorded_whatever_the_budget(server, lone):
+    job = lone.submit.recommend_many([f"{n:0100}" for n in range(30_000)], 1)
+    leave_free(server, 2 * MIB)
+    Link(server.url).run(room.measure())
+    worker = Lanes(server, QUEUES)
+    for _ in range(MOST_CRASHES):
+        worker.claim(), worker.leave()
+    with pytest.raises(JobFailed, match="workers died"):
+        job.result(0)

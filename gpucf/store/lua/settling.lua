@@ -47,7 +47,7 @@ end
 
 local function keep_result(id, queue, outcome, payload, now, prefix, own_ttl)
   local bytes = #payload + call('HSTRLEN', job_key(id), 'data') + JOB_OVERHEAD
-  if bytes > SMALLEST_BUDGET / 4 then
+  if outcome == SUCCESSFUL and bytes > SMALLEST_BUDGET / 4 then
     add_up()
     if bytes > budget() or not shrink_to(budget() - bytes) then
       outcome, payload, bytes = FAILED, given.no_room_error, bytes - #payload
