@@ -6,13 +6,15 @@ from rq.job import Job
 from rq.serializers import JSONSerializer
 from rq.suspension import resume, suspend
 
-from gpucf import ResultTimeout, UnknownId
+from gpucf import Client, ResultTimeout, UnknownId
 from gpucf.store.jobs import INTERACTIVE
 from gpucf.store.link import Link
 from gpucf_workers import jobs
 from gpucf_workers.options import WorkerOptions
 from tests.oracle import EXAMPLE
 from tests.services import work_off
+from tests.workers.lanes import Lanes
+from tests.workers.lists import leftovers
 
 
 @pytest.fixture
@@ -75,6 +77,15 @@ def test_a_job_that_rq_cancels_in_its_line_is_not_run(server, lone, queue):
     queue.fetch_job(cancelled.id).cancel()
     work_off(server.url)
     assert (cancelled.status(), kept.status()) == ("canceled", "finished")
+
+
+def test_a_job_that_rq_deletes_while_it_runs_stops_counting(server, queue):
+    client, worker = Client(server.url, max_queue=1), Lanes(server, [INTERACTIVE])
+    job, batch = client.submit.trending(), worker.claim()
+    queue.fetch_job(job.id).delete()
+    worker.run(batch), worker.beat()
+    assert not leftovers(server)
+    assert client.submit.trending().status() == "queued"
 
 
 def test_rq_can_suspend_our_workers(server, lone):

@@ -205,6 +205,11 @@ function api.heartbeat()
     for _, id in ipairs(call('ZRANDMEMBER', 'rq:deferred:' .. queue, 10) or {}) do
       wake_if_stranded(id, queue)
     end
+    for _, entry in ipairs(call('ZRANDMEMBER', 'rq:wip:' .. queue, 10) or {}) do
+      -- RQ's own tools delete a started job and leave this, which would count as work for ever.
+      local id = string.match(entry, '^[^:]*')
+      if call('EXISTS', job_key(id)) == 0 then call('ZREM', 'rq:wip:' .. queue, entry) end
+    end
   end
   forget_waiting_if_idle()
   return dead
