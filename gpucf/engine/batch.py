@@ -39,6 +39,7 @@ class Aftermath(NamedTuple):
     vanished: dict[Side, list[str]]  # the ids with no ratings left
     outdated_items: list[str]  # the others that have lost a deleted user
     deleted_pairs: int
+    has_deleted_user: bool
 
 
 def aftermath(matrix: Matrix, removals: Sequence[Removal]) -> Aftermath:
@@ -46,9 +47,10 @@ def aftermath(matrix: Matrix, removals: Sequence[Removal]) -> Aftermath:
     for side in OTHER:
         ids = list({id_ for removal in removals for id_ in removal.ids(side)})
         vanished[side] = list(compress(ids, (matrix.find(side, ids) == UNKNOWN).tolist()))
-    lost = {item for each in removals if each.deleted == "user" for item in each.ids("item")}
+    of_users = [removal for removal in removals if removal.deleted == "user"]
+    lost = {item for removal in of_users for item in removal.ids("item")}
     deleted = sum(len(removal.pairs) for removal in removals if removal.deleted)
-    return Aftermath(vanished, list(lost.difference(vanished["item"])), deleted)
+    return Aftermath(vanished, list(lost.difference(vanished["item"])), deleted, bool(of_users))
 
 
 class Batch:

@@ -38,14 +38,21 @@ class CacheAt:
             yield from self._call("store", *flat, kind=kind, bytes=size, sizes=sizes)
 
     def report(
-        self, vanished: Mapping[Side, Sequence[str]], outdated_items: Sequence[str], removed: int
+        self,
+        vanished: Mapping[Side, Sequence[str]],
+        outdated_items: Sequence[str],
+        removed: int,
+        erases: bool,
     ) -> Operation[None]:
-        """The ids with no ratings left, the items that lost a deleted user, and the pairs gone."""
+        """The ids with no ratings left, the items that lost a deleted user, and the pairs gone.
+
+        It `erases` if a user was deleted.
+        """
         parts = [*((side, ids, True) for side, ids in vanished.items())]
         for side, ids, has_vanished in [*parts, ("item", outdated_items, False)]:
             for some in chunks(ids, LISTS_PER_CALL):
                 yield from self._call("report", side=side, ids=some, vanished=has_vanished)
-        yield from self._call("report", removed=removed)
+        yield from self._call("report", removed=removed, erases=erases)
 
     def take_unrefreshed(self) -> Operation[list[str]]:
         """The users of small writes. If the reply is lost, their lists are computed when asked."""

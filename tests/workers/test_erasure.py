@@ -4,8 +4,10 @@ import pytest
 
 from gpucf import Client, ResultTimeout, UnknownNamespace
 from gpucf.store import log, upkeep
+from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.link import Link
 from tests.services import Server, work_off
+from tests.workers.lanes import Lanes
 from tests.workers.lists import PREFIX, ROWS, USERS
 
 SECRETS = [("someone", "i1", 5), ("someone", "their secret", 5), ("someone", "i2", 1)]
@@ -83,17 +85,19 @@ def test_an_item_that_is_rated_again_before_the_report_stays(server, published, 
     assert "their secret" in shown(published)
 
 
+def four_hours_later(server):
+    server.redis.zincrby("gpucf:erasures", -upkeep.ERASE_WITHIN_S, "default")
+    Link(server.url).run(upkeep.tend())
+
+
+def traces(server):
+    server.redis.save()
+    dump = (server.folder / "dump.rdb").read_bytes()
+    return [text for text in (b"someone", b"their secret") if text in dump]
+
+
 @pytest.mark.parametrize("lists", ["published", "fresh", "failing"])
 def test_a_deleted_user_leaves_redis_with_nothing_scheduled(server, lone, monkeypatch, lists):
-    def four_hours_later():
-        server.redis.zincrby("gpucf:erasures", -upkeep.ERASE_WITHIN_S, "default")
-        Link(server.url).run(upkeep.tend())
-
-    def traces():
-        server.redis.save()
-        dump = (server.folder / "dump.rdb").read_bytes()
-        return [text for text in (b"someone", b"their secret") if text in dump]
-
     monkeypatch.setattr(log, "TRIM_GRACE_S", 0)
     lone.rate_many(ROWS + SECRETS, settings={"recommend.method": "item"})
     if lists != "fresh":
@@ -102,18 +106,32 @@ def test_a_deleted_user_leaves_redis_with_nothing_scheduled(server, lone, monkey
     lone.delete_user("someone")
     work_off(server.url)
     Link(server.url).run(upkeep.tend())
-    assert len(traces()) == 2
+    assert len(traces(server)) == 2
 
-    four_hours_later()
+    four_hours_later(server)
     if lists == "failing":
         server.redis.delete(f"rq:job:{server.redis.lpop('rq:queue:gpucf-bulk').decode()}")
-        four_hours_later()
+        four_hours_later(server)
     work_off(server.url)
-    four_hours_later()
-    assert not traces()
+    four_hours_later(server)
+    assert not traces(server)
     assert not server.redis.exists("gpucf:erasures")
     assert all(lone.cached.recommend_many(USERS)) == (lists == "published")
     assert server.redis.exists(f"{PREFIX}blobs")
+
+
+def test_a_worker_that_applies_the_deletion_late_leaves_no_trace_either(server, published):
+    queries, bulk = Lanes(server, [INTERACTIVE]), Lanes(server, [BULK])
+    published.submit.trending(), queries.work_off()
+    published.delete_user("someone"), published.recompute()
+    bulk.run(bulk.claim())
+    published.rate(*ROWS[0])
+    queries.work_off(), bulk.work_off()
+    for _ in range(2):
+        four_hours_later(server)
+        bulk.work_off()
+    assert not traces(server)
+    assert not server.redis.exists("gpucf:erasures")
 
 
 @pytest.mark.parametrize(

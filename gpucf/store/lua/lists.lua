@@ -56,6 +56,9 @@ function api.report()
   if given.removed then
     note_changed(meta, meta.version, given.removed)
     call('HSET', key('meta'), 'reported', given.version)
+    if given.erases then -- the ids are now on record at this version, so the erasure must pass it
+      call('HSET', key('meta'), 'erased', math.max(given.version, tonumber(meta.erased or 0)))
+    end
   end
 end
 
