@@ -53,6 +53,15 @@ def test_with_no_published_lists_a_compaction_drops_many_marks(
     assert server.redis.exists(f"{PREFIX}marks:user") == recomputes
 
 
+def test_records_of_deleted_ids_count_among_them(server, lone, monkeypatch):
+    monkeypatch.setattr(runs, "_MOST_MARKS", 10)
+    for item in range(20):
+        lone.rate("a", item, 1), lone.delete_item(item)
+    Link(server.url).run(upkeep.request_compaction(Namespace("default")))
+    work_off(server.url)
+    assert not server.redis.exists(f"{PREFIX}deleted:item")
+
+
 def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):
     lasting = []
     for round_ in range(3):

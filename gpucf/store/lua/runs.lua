@@ -173,6 +173,7 @@ function api.release()
   if given.wakes then wake_waiters(given.job_id) end
   -- Only a recompute sweeps the marks. Where there never is one, they go with the fresh lists.
   local marks = call('HLEN', key('marks:user')) + call('HLEN', key('marks:item'))
+    + call('ZCARD', key('deleted:user')) + call('ZCARD', key('deleted:item'))
   if marks > given.most_marks and not has_published_lists() then
     void_all_lists(read_meta().version)
   end
