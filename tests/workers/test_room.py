@@ -254,3 +254,19 @@ def test_a_large_query_s_failure_is_recorded_whatever_the_budget(server, lone):
         worker.claim(), worker.leave()
     with pytest.raises(JobFailed, match="workers died"):
         job.result(0)
+
+
+def test_results_stop_counting_when_they_expire_behind_a_failure(server, lone):
+    def measured():
+        Link(server.url).run(room.measure())
+        return spare(server)
+
+    lone.rate_many(ROWS)
+    lone.submit.similar_users("nobody")
+    work_off(server.url)
+    before = measured()
+    for _ in range(20):
+        lone.submit.trending()
+    work_off(server.url, result_ttl_s=1)
+    assert spare(server) > before
+    wait_until(lambda: measured() <= before, 10)

@@ -69,7 +69,9 @@ local function keep_result(id, queue, outcome, payload, now, prefix, own_ttl)
     call('ZADD', FAILURES, now, id)
     call('ZREMRANGEBYRANK', FAILURES, 0, -MOST_FAILURES_LISTED - 1)
   end
-  local pool = (is_awaited and AWAITED or 'gpucf:results:') .. prefix
+  -- A pool is emptied from its head, so its results must expire in the order in which they came.
+  local kind = outcome == SUCCESSFUL and 'gpucf:results:' or 'gpucf:errors:'
+  local pool = (is_awaited and AWAITED or kind) .. prefix
   call('RPUSH', pool, string.format('%.2f %d %d %s', now, now + ttl + 1, bytes, id))
   pooled[pool] = (pooled[pool] or 0) + bytes
 end
