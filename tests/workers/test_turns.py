@@ -53,6 +53,19 @@ def test_a_batch_of_heavy_queries_is_short(server, lone):
     assert len(Lanes(server, QUEUES).claim()) == 2
 
 
+def test_a_long_job_does_not_fail_with_one_that_kills_their_worker(server, lone):
+    lone.rate_many(ROWS)
+    work_off(server.url)
+    long, worker = lone.recompute(), Lanes(server, QUEUES)
+    worker.claim(0)
+    poison = lone.in_namespace("other").submit.trending()
+    for _ in range(claims.MOST_CRASHES):
+        assert poison.id in [job.id for lane in (0, 1) for job in worker.claim(lane)]
+        worker.leave()
+    worker.work_off()
+    assert (poison.status(), long.status()) == ("failed", "finished")
+
+
 @pytest.mark.parametrize("call", ["recompute", "query"])
 def test_a_lone_worker_serves_others_during_a_long_job(server, lone, fork, call):
     slow = lone.in_namespace("slow")

@@ -17,7 +17,13 @@ local function sort_into_lines(queue)
   for _, prefix in ipairs(prefixes) do join_line(queue, prefix, 'RPUSH', lines[prefix]) end
 end
 
+-- A worker runs one suspect at a time, or a long job would die with the culprit until both failed.
+local function is_suspect(id)
+  return tonumber(id and call('HGET', job_key(id), 'crashes') or 0) > 1
+end
+
 local function note_held(held, prefix, queue, id)
+  held.has_suspect = held.has_suspect or is_suspect(id)
   local job = queue == given.bulk_queue and call('HMGET', job_key(id), 'shard', 'computed')
   if not (job and job[1]) then
     held.prefixes[prefix], held.has_bulk = true, held.has_bulk or job
@@ -50,6 +56,7 @@ end
 -- shard is computed, and until then those of other namespaces that are not long.
 local function may_take(queue, prefix, held, insists)
   if held.prefixes[prefix] and not insists then return false end
+  if held.has_suspect and is_suspect(call('LINDEX', line_key(queue, prefix), 0)) then return false end
   if queue ~= given.bulk_queue then return true end
   if held.has_bulk or held.computing[prefix] then return false end
   local id = next(held.computing) and call('LINDEX', line_key(queue, prefix), 0)
