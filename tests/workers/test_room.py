@@ -270,3 +270,15 @@ def test_results_stop_counting_when_they_expire_behind_a_failure(server, lone):
     work_off(server.url, result_ttl_s=1)
     assert spare(server) > before
     wait_until(lambda: measured() <= before, 10)
+
+
+def test_a_user_keeps_a_cached_list_when_the_fresh_one_gives_way(server, lone):
+    lone.rate_many(ROWS), lone.recompute()
+    work_off(server.url)
+    lone.rate("u1", rated := lone.cached.recommend("u1").ids[0], 5)
+    work_off(server.url)
+    server.redis.hset("gpucf:room", "budget", 0)
+    lone.submit.trending()
+    Lanes(server, QUEUES).work_off()
+    assert not server.redis.exists(f"{PREFIX}fresh:recommend")
+    assert rated not in lone.cached.recommend("u1").ids

@@ -33,6 +33,14 @@ local function drop_list(pool, id)
   return call('HDEL', pool, id) * (bytes + LIST_OVERHEAD)
 end
 
+-- It takes the place of an older published list, which the marks may no longer let anyone read.
+local function give_up_list(pool, id)
+  local published = string.gsub(pool, 'fresh:([%w_]+)$', 'published:%1')
+  local old = call('HGET', published, id)
+  if old then call('HSET', published, id, later(call('HGET', pool, id), old)) end
+  return drop_list(pool, id)
+end
+
 -- A pool of results is a queue of 'ended expires bytes id'. Returns the bytes that were freed.
 local function drop_results(pool, wanted)
   local freed, now, is_awaited = 0, clock(), string.sub(pool, 1, #AWAITED) == AWAITED
@@ -60,7 +68,7 @@ local function shrink(pool, wanted)
     freed = drop_results(pool, wanted)
   elseif kind == 'hash' and wanted > 0 then
     for _, id in ipairs(call('HRANDFIELD', pool, math.min(math.ceil(wanted / 1000), 2000))) do
-      freed = freed + drop_list(pool, id)
+      freed = freed + give_up_list(pool, id)
     end
   end
   if call('EXISTS', pool) == 0 then drop_pool(pool) else charge(pool, -freed) end
