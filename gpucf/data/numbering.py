@@ -2,11 +2,12 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from functools import cached_property
 from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
+
+from gpucf.data.lazy import cached_property
 
 UNKNOWN = -1
 

@@ -1,12 +1,12 @@
 """The ledger's runs: records that ascend by pair. They are never changed, only struck out."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.interactions import Codes
+from gpucf.data.lazy import cached_property
 from gpucf.data.meaning import Values
 from gpucf.data.records import BLANKS, Pairs, Places, Records, firsts, pairs_of
 
@@ -73,7 +73,7 @@ class MatrixRun(Run):
         self.struck = np.zeros(len(matrix.values), bool)
 
     @cached_property
-    def records(self) -> Records:  # type: ignore[override]
+    def records(self) -> Records:
         return self._matrix.records()
 
     @property

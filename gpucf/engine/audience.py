@@ -1,7 +1,6 @@
 """Those to recommend for: stored users, or a history that is not stored."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.blocks import ROWS_PER_BLOCK, in_parallel
+from gpucf.data.lazy import cached_property
 from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.model import Model
 from gpucf.engine.uses import Uses

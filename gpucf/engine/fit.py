@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.data.lazy import cached_property
 from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Records

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import replace
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
@@ -10,6 +9,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.interactions import Codes
+from gpucf.data.lazy import cached_property
 from gpucf.engine.fit import Biases, Fit
 from gpucf.engine.matrix import OTHER, Cells, Matrix
 from gpucf.kernels.operands import Product, Sparse

@@ -1,9 +1,13 @@
 """No namespace, stream or long job holds up the others."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from gpucf import InvalidInput, Recommender
 from gpucf.engine import ridge
+from gpucf.engine.audience import Audience
 from gpucf.engine.methods.item import Item
 from gpucf.kernels.choose import choose_backend
 from gpucf.store import claims, log
@@ -77,6 +81,25 @@ def test_a_lone_worker_serves_others_during_a_long_job(server, lone, fork, call)
     behind = slow.submit.trending()
     assert_answers(ask(lone, ROWS), ROWS)
     assert (job.status(), behind.status()) == ("started", "queued")
+
+
+def test_what_one_model_works_out_does_not_hold_up_another(monkeypatch):
+    def slow_at_first(audience):
+        if not begun.is_set():
+            begun.set()
+            assert answered.wait(10)
+        return recent(audience)
+
+    begun, answered, recent = threading.Event(), threading.Event(), Audience._recent
+    rows = [(*row, 1_700_000_000 + n) for n, row in enumerate(ROWS)]
+    slow, quick = Recommender(rows), Recommender(rows)
+    monkeypatch.setattr(Audience, "_recent", slow_at_first)
+    with ThreadPoolExecutor(1) as lane:
+        held_up = lane.submit(slow.recommend, "u1")
+        assert begun.wait(10)
+        found = quick.recommend("u1")
+        answered.set()
+        assert held_up.result().ids == found.ids
 
 
 def test_catching_up_does_not_chase_a_stream(server, lone, monkeypatch):
