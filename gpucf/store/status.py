@@ -154,6 +154,7 @@ def read(namespace: Namespace) -> Operation[Status]:
         prefix=namespace.prefix,
         namespace=namespace.name,
         queues=QUEUES,
+        query_queue=INTERACTIVE,
         most_failures=_MOST_FAILURES,
         most_namespaces=_MOST_NAMESPACES,
         longest_lag_s=LONGEST_HEALTHY_LAG_S,

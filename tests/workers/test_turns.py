@@ -153,6 +153,7 @@ def test_a_query_waits_for_the_bulk_worker_to_learn_its_table(server, lone, lear
         learned.clear()
         queries.work_off()
         assert (job.status(), other.status(), learned) == ("deferred", "finished", [])
+        assert lone.status().queues[0].depth == 1
         bulk.work_off(), queries.work_off()
         assert learned == [len(rows)]
         assert job.result(0).ids == Recommender(rows, settings=ITEM).recommend("u1").ids

@@ -12,9 +12,9 @@ from gpucf_workers import planning
 from gpucf_workers.planning import Work, cuts
 from tests.oracle import random_ratings
 from tests.services import wait_until, work_off
+from tests.workers.lanes import Lanes
 from tests.workers.lists import ITEMS, PREFIX, USERS, assert_published, leftovers, scores_of
 from tests.workers.lists import ROWS as FEW
-from tests.workers.test_turns import Lanes
 
 ROWS = random_ratings(3, users=80, items=60, density=0.3)  # too many to refit at every write
 SLOW = """

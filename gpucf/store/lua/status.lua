@@ -20,6 +20,11 @@ local function backlog(queue)
     depth = depth + call('LLEN', list)
     since = math.min(since, tonumber(oldest and call('HGET', job_key(oldest), 'queued_at') or since))
   end
+  if queue == given.query_queue then -- those that wait for tables
+    local parked = 'rq:deferred:' .. queue
+    depth = depth + call('ZCARD', parked)
+    since = math.min(since, tonumber(call('ZRANGE', parked, 0, 0, 'WITHSCORES')[2] or since))
+  end
   return depth, since
 end
 

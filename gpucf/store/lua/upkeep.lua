@@ -20,7 +20,8 @@ local function compact(meta, is_urgent)
     wake(id, last[3])
   end
   if is_active(id) then return id end
-  local has_just_failed = last[1] == 'failed' and clock() - last[2] < PAUSE_AFTER_FAILURE_S
+  local failed_at = last[1] == 'failed' and (call('ZSCORE', 'gpucf:failures', id) or last[2])
+  local has_just_failed = failed_at and clock() - failed_at < PAUSE_AFTER_FAILURE_S
   if not is_urgent and (has_just_failed or clock() < tonumber(meta.compact_after or 0)) then return end
   job.queue = queue
   enqueue(job)
