@@ -50,7 +50,8 @@ def alone(device: str, shape: str, method: str) -> Iterator[Row]:
             seconds, waits = _recompute_while_asking(client)
         yield measure(what, seconds, "s", "the library", library_s)
         yield measure("  that worker's queries meanwhile, p99", np.quantile(waits, 0.99), "s")
-        if method == "user":
+        if (shape, method) == ("movies-25m", "user"):
+            server.redis.config_set("appendonly", "no")  # or this would time the disk
             yield measure("  with the tables given", _host_s(server, client, device, tables), "s")
 
 

@@ -10,4 +10,4 @@ from gpucf.store.cache import TablePacker
 
 torch.set_num_threads(1)
 choose_backend("cpu").warm_up()
-TablePacker(Recommender([("a", "x", 1)], device="cpu").all_recommendations(), 0).pack(0)
+TablePacker(Recommender([("a", "x", 1)], device="cpu").all_recommendations(), 0).pack(slice(1))

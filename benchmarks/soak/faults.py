@@ -18,7 +18,7 @@ PATIENT_S = 60  # of Sentinel, so that a restart is no failover
 LEASE_S = 2
 _WHILE_S = 0.5
 STEPS = ["claim", "read", "store", "finish", "advance", "pin", "EXEC", "snapshot", "fan_out"]
-STEPS += ["stage", "sweep", "report", "request_compaction", "release"]
+STEPS += ["keep_staged", "sweep", "report", "request_compaction", "release"]
 QUIET = "logging.disable(logging.ERROR); sys.stderr = open('/dev/null', 'w')\n"
 CUDA_ERROR = """
 from gpucf_workers.answering import Answering

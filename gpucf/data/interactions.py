@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.blocks import in_blocks
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import NO_TIME, Times, as_datetime
 from gpucf.errors import InvalidInput
@@ -124,7 +125,11 @@ class Interactions:
 def used(texts: Sequence[str], codes: Codes) -> tuple[list[str], Codes]:
     """Only the texts that the codes name, and the codes for those. A code of -1 stays."""
     is_used = np.zeros(len(texts) + 1, bool)
-    is_used[codes] = True
+
+    def mark(block: slice) -> None:
+        is_used[codes[block].astype(np.intp)] = True  # numpy's own cast takes twice as long
+
+    in_blocks(len(codes), mark)
     if is_used[:-1].all():
         return list(texts), codes
     renumbered = np.cumsum(is_used, dtype=np.int32) - 1

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.blocks import in_blocks
 from gpucf.data.interactions import Codes
 from gpucf.data.lazy import cached_property
 from gpucf.data.meaning import Values
-from gpucf.data.records import BLANKS, Pairs, Places, Records, firsts, pairs_of
+from gpucf.data.records import Pairs, Places, Records, firsts, pairs_of
 
 
 class Run:
@@ -35,21 +36,35 @@ class Run:
         return self.records.take(~self.struck) if self.struck.any() else self.records
 
     def merged(self, smaller: "Run") -> "Run":
-        """A column at a time, so that a large run is never held three times."""
-        extra, kept = smaller.standing(), ~self.struck
-        own = self.records
-        slots = own.pairs[kept].searchsorted(extra.pairs) + np.arange(extra.size)
-        is_own = np.ones(np.count_nonzero(kept) + extra.size, bool)
-        is_own[slots] = False
-        columns = []
-        for name, ours, theirs in zip(Records._fields, own, extra, strict=True):
-            column = None
-            if ours is not None or theirs is not None:
-                theirs = extra.column(name)
-                column = np.empty(len(is_own), theirs.dtype)
-                column[is_own], column[slots] = BLANKS[name] if ours is None else ours[kept], theirs
-            columns.append(column)
-        return Run(Records._make(columns))
+        """A block at a time, so that a large run is never held three times."""
+        own, extra = self.records, smaller.standing()
+        struck = np.flatnonzero(self.struck)
+        size = own.size - len(struck) + extra.size
+        whole = Records._make(
+            None if ours is None and theirs is None else np.empty(size, extra.column(name).dtype)
+            for name, ours, theirs in zip(Records._fields, own, extra, strict=True)
+        )
+        places = own.pairs.searchsorted(extra.pairs)
+
+        def merge(block: slice) -> None:
+            first, last = places.searchsorted([block.start, block.stop + (block.stop == own.size)])
+            lost_before, lost = struck.searchsorted([block.start, block.stop])
+            kept = own.take(block).take(~self.struck[block] if lost > lost_before else slice(None))
+            into = whole.take(slice(block.start - lost_before + first, block.stop - lost + last))
+            _interleave(kept, extra.take(slice(first, last)), into)
+
+        in_blocks(own.size, merge)
+        return Run(whole)
+
+
+def _interleave(many: Records, few: Records, into: Records) -> None:
+    slots = many.pairs.searchsorted(few.pairs) + np.arange(few.size)
+    is_other = np.ones(into.size, bool)
+    is_other[slots] = False
+    others = is_other if few.size else slice(None)
+    for name, column in zip(Records._fields, into, strict=True):
+        if column is not None:
+            column[others], column[slots] = many.column(name), few.column(name)
 
 
 class ByUser(NamedTuple):

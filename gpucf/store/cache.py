@@ -50,9 +50,8 @@ class TablePacker:
         ended = [*(id_ + SEPARATOR for id_ in table.targets.tolist()), ""]
         self._targets = pa.array(ended, pa.large_binary())
 
-    def pack(self, start: int) -> dict[str, bytes]:
-        """The LISTS_PER_CALL lists from that row on."""
-        table, rows = self._table, slice(start, start + LISTS_PER_CALL)
+    def pack(self, rows: slice) -> dict[str, bytes]:
+        table = self._table
         indices = table.indices[rows]
         count, size = indices.shape
         lengths = np.count_nonzero(indices >= 0, axis=1)

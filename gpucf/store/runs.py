@@ -87,8 +87,11 @@ class Run:
         yield from self._required("report", share=share, computed=is_computed or None, queue=BULK)
 
     def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
+        """They expire unless they are kept."""
         yield from blobs.add_expiring(self._staged(kind), list(chain.from_iterable(lists.items())))
-        yield from self._required("stage", kind=kind)
+
+    def keep_staged(self, kind: str) -> Operation[None]:
+        yield from self._required("keep_staged", kind=kind)
 
     def take_neighbours(self, index: int) -> Operation[bytes | None]:
         """What another shard has staged as `neighbours` for this one, if it has."""

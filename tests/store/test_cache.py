@@ -61,12 +61,11 @@ def test_a_list_from_another_history_is_not_stored(lone, store):
 
 @pytest.mark.parametrize("call", ["all_recommendations", "all_similar_users"])
 @pytest.mark.parametrize("rows", [[*random_ratings(0), ("é", "雪", 3)], [("alone", "x", 1)]])
-def test_tables_and_rankings_are_packed_alike(call, rows, monkeypatch):
-    monkeypatch.setattr(cache, "LISTS_PER_CALL", 7)
+def test_tables_and_rankings_are_packed_alike(call, rows):
     table = getattr(Recommender(rows), call)(15)
     packer, packed = cache.TablePacker(table, 0), {}
     for start in range(0, len(table), 7):
-        packed |= packer.pack(start)
+        packed |= packer.pack(slice(start, start + 7))
     assert list(packed) == list(table.ids)
     for at, user in enumerate(table.ids):
         listed = table.indices[at] >= 0

@@ -66,7 +66,7 @@ def resume_and_end(worker):
         pytest.param("EXEC", 1, id="uploading the snapshot"),
         pytest.param("fan_out", 1, id="shards enqueued"),
         pytest.param("finish", 1, id="mid-batch"),
-        pytest.param("stage", 6, id="mid-shard"),
+        pytest.param("keep_staged", 6, id="mid-shard"),
         pytest.param("advance", 2, id="just published"),
         pytest.param("sweep", 2, id="freeing old lists"),
     ],
@@ -124,7 +124,7 @@ def test_a_late_worker_changes_neither_a_result_nor_a_list(server, lone, fork):
     assert {found.version for found in lone.cached.similar_users_many(USERS)} == {2}
 
 
-@pytest.mark.parametrize(("step", "nth"), [("advance", 1), ("pin", 1), ("stage", 3)])
+@pytest.mark.parametrize(("step", "nth"), [("advance", 1), ("pin", 1), ("keep_staged", 3)])
 def test_a_late_planner_or_shard_leaves_a_newer_generation_alone(server, lone, fork, step, nth):
     lone.rate_many(ROWS)
     first = lone.recompute()

@@ -64,7 +64,7 @@ def test_losing_every_reply_once_changes_nothing(server, lone, small_uploads):
     assert not leftovers(server) + lone.status().failures + server.redis.keys("*:upload:*")
     assert {server.redis.xlen(key) for key in server.redis.keys("rq:results:*")} == {1}
     steps = {"append", "submit", "claim", "finish", "advance", "pin", "snapshot", "fan_out"}
-    assert steps | {"stage", "sweep", "store", "EXEC"} <= set(map(step_of, cuts.commands))
+    assert steps | {"keep_staged", "sweep", "store", "EXEC"} <= set(map(step_of, cuts.commands))
 
 
 def test_copies_of_writes_that_arrive_late_change_nothing(server, lone, small_uploads):

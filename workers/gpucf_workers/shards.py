@@ -28,6 +28,7 @@ from gpucf_workers import neighbours
 
 _REPORT_EVERY_S = 0.5
 _NEARLY_DONE = 0.99
+_ENTRIES_AT_ONCE = 50_000  # larger buffers cost several times as much in page faults
 _STAGING_THREADS = 2  # one packs lists while Redis takes the other's
 
 
@@ -103,13 +104,16 @@ class ShardRun:
 
     def _stage(self, table: RankingTable) -> None:
         packer = cache.TablePacker(table, self._shard.position.version)
+        step = min(_ENTRIES_AT_ONCE // table.indices.shape[1], cache.LISTS_PER_CALL)
 
         def stage(start: int) -> None:
-            self._link.run(self._run.stage(self._shard.kind, packer.pack(start)))
+            lists = packer.pack(slice(start, start + step))
+            self._link.run(self._run.stage(self._shard.kind, lists))
 
         with ThreadPoolExecutor(_STAGING_THREADS, "staging") as threads:
-            for _ in threads.map(stage, range(0, len(table), cache.LISTS_PER_CALL)):
+            for _ in threads.map(stage, range(0, len(table), step)):
                 self._on_progress()
+        self._link.run(self._run.keep_staged(self._shard.kind))
 
 
 def _in_id_order(model: Model, side: Side) -> Tensor:

@@ -158,8 +158,8 @@ function api.report()
   return 1
 end
 
--- Keep the lists that were just added, unless the run is over.
-function api.stage()
+-- Or drop them, if the run is over.
+function api.keep_staged()
   local is_current = current_run(read_meta()) ~= nil
   call(is_current and 'PERSIST' or 'UNLINK', staged_key(given.token, given.kind))
   return is_current
