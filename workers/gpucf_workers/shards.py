@@ -87,6 +87,7 @@ class ShardRun:
             with suppress(Overloaded):
                 for index, part in enumerate(parts):
                     self._link.run(self._run.stage("neighbours", {str(index): part}))
+            self._link.run(self._run.keep_staged("neighbours"))
         if packed := self._link.run(self._run.take_neighbours(shard.index)):
             return knowing(model, neighbours.unpacked(packed, in_id_order, own))
         return nullcontext()
@@ -111,8 +112,7 @@ class ShardRun:
             self._link.run(self._run.stage(self._shard.kind, lists))
 
         with ThreadPoolExecutor(_STAGING_THREADS, "staging") as threads:
-            for _ in threads.map(stage, range(0, len(table), step)):
-                self._on_progress()
+            list(threads.map(stage, range(0, len(table), step)))
         self._link.run(self._run.keep_staged(self._shard.kind))
 
 
