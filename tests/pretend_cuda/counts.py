@@ -17,6 +17,7 @@ class Counts:
 
     def __init__(self):
         self.events = Counter()
+        self.peak_bytes = 0  # the most that tensors took at once, on both devices together
 
     @property
     def operations(self):
@@ -48,6 +49,11 @@ def counting():
 def note(kind, name):
     for counts in _open:
         counts.events[kind, name, _caller()] += 1
+
+
+def note_held(size_bytes):
+    for counts in _open:
+        counts.peak_bytes = max(counts.peak_bytes, size_bytes)
 
 
 def _caller():

@@ -12,6 +12,7 @@ import torch
 from torch.utils._python_dispatch import _disable_current_modes
 
 from tests.pretend_cuda.counts import note
+from tests.pretend_cuda.memory import allocator
 from tests.pretend_cuda.tensors import Factories, current, shuffler, unwrapped
 
 FREE_BYTES = 1 << 30
@@ -38,11 +39,6 @@ def pretend_cuda():
 
 
 def _cuda_functions():
-    def noting(kind, name, result=None):
-        return lambda *_: note(kind, name) or result
-
-    nothing = {"all": {"current": 0}}
-    stats = {"reserved_bytes": nothing, "allocated_bytes": nothing}
     card = SimpleNamespace(name="Pretend GPU", major=9, minor=0, total_memory=FREE_BYTES)
     return {
         "_lazy_init": lambda: None,
@@ -51,9 +47,9 @@ def _cuda_functions():
         "current_device": lambda: current.index,
         "device_of": _device_of,
         "get_device_properties": lambda *_: card,
-        "memory_stats_as_nested_dict": lambda *_, **__: stats,
-        "mem_get_info": noting("driver", "mem_get_info", (FREE_BYTES, FREE_BYTES)),
-        "empty_cache": noting("driver", "empty_cache"),
+        "memory_stats_as_nested_dict": allocator.stats,
+        "mem_get_info": lambda *_: note("driver", "mem_get_info") or (FREE_BYTES, FREE_BYTES),
+        "empty_cache": allocator.empty_cache,
         "synchronize": _synchronize,
     }
 

@@ -6,6 +6,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tests.pretend_cuda.counts import note
+from tests.pretend_cuda.memory import allocator
 
 COPIES = {"_to_copy", "copy_"}
 INDEXING = {"index", "index_put_", "index_put", "_index_put_impl_"}
@@ -35,11 +36,16 @@ class Pretend(torch.Tensor):
             cls, held.shape, dtype=held.dtype, device=device, **({} if held.is_sparse else layout)
         )
         self.held = held
+        if not held.is_sparse:
+            allocator.track(held)
         return self
 
     @classmethod
     def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
         return dispatch(op, args, kwargs or {})
+
+    def new_tensor(self, data, **options):  # torch's own relies on the device guard
+        return torch.tensor(data, **{"dtype": self.dtype, "device": self.device, **options})
 
     def tolist(self):
         return self.cpu().tolist()
@@ -81,15 +87,16 @@ def dispatch(op, args, kwargs):
         indices = [index for index in args[1] if index is not None] if name in INDEXING else []
         _check(op, name, tensors, indices, kwargs)
         _count(op, name, args, indices, kwargs)
+    result = _run(op, name, unwrapped(args), options)
+    return result if target.type == "cpu" else _wrapped(result, target, given)
 
-    def wrapped(value):
-        if isinstance(value, list | tuple):
-            return type(value)(map(wrapped, value))
-        if not isinstance(value, torch.Tensor) or target.type == "cpu":
-            return value
-        return given[id(value)] if id(value) in given else Pretend(value, target)
 
-    return wrapped(_run(op, name, unwrapped(args), options))
+def _wrapped(value, device, given):
+    if isinstance(value, list | tuple):
+        return type(value)(_wrapped(each, device, given) for each in value)
+    if not isinstance(value, torch.Tensor):
+        return value
+    return given[id(value)] if id(value) in given else Pretend(value, device)
 
 
 def _tensors(values):
