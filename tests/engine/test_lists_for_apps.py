@@ -147,7 +147,8 @@ def test_contributions_add_up_to_the_score(build, method):
 def test_contributions_add_up_to_the_prediction(build, method):
     model = build(ROWS, scale=(-20, 20), predict={"method": method, "k": 3, "negatives": True})
     why, predicted = model.explain("u1", "i3", "prediction"), model.predict("u1", "i3")
-    assert (why.value, len(why.contributions)) == (predicted.value, predicted.neighbours)
+    assert why.value == approx(predicted.value, abs=1e-12)  # a GPU adds up in any order
+    assert len(why.contributions) == predicted.neighbours
     mine, its = model.user_ratings("u1", 99).scores, model.item_ratings("i3", 99).scores
     bases = {
         "average": 0,

@@ -3,6 +3,7 @@ from unittest.mock import Mock
 
 import pytest
 import torch
+import triton
 
 from gpucf.kernels.gpu import scatter
 from gpucf.kernels.gpu.scatter import BLOCK, add_products, dense_tile
@@ -32,7 +33,7 @@ def test_products_are_numbered_past_int32(device, monkeypatch):
     width, entries = 1 << 14, (1 << 17) + 1
     right = ones([width] * entries, width, device)
     weights = (torch.arange(entries, device=device) == entries - 1).double()
-    if device.type == "cpu":  # the interpreter would take hours, so it makes the last launch only
+    if triton.knobs.runtime.interpret:  # that would take hours, so it makes the last launch only
         last_grid = (width // BLOCK,)
         launches = defaultdict(Mock, {last_grid: scatter._add_products[last_grid]})
         monkeypatch.setattr(scatter, "_add_products", launches)
