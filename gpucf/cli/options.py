@@ -79,7 +79,10 @@ class Compute:
     device: Annotated[
         str,
         option(
-            "auto, cpu, cuda or cuda:N.", envvar="GPUCF_DEVICE", metavar="NAME", panel="Computing"
+            "auto, cpu, cuda, cuda:N or auto:N.",
+            envvar="GPUCF_DEVICE",
+            metavar="NAME",
+            panel="Computing",
         ),
     ] = "auto"
     backend: Annotated[

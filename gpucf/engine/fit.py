@@ -21,6 +21,7 @@ from gpucf.engine.rows import padded, resized
 from gpucf.engine.signal import Signal
 from gpucf.engine.uses import Reader
 from gpucf.kernels.operands import Sparse
+from gpucf.kernels.tiling import fits
 from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
 from gpucf.results import Choice
@@ -31,6 +32,7 @@ T = TypeVar("T")
 HALF_LIFE = 0.01  # of the uses, unless another is set or chosen
 
 _BIAS_ROUNDS = 5
+_SORT_BYTES = 40  # per value, with its index and the working copies of both
 _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
 _NO_SHRINK_RATINGS = 100
@@ -210,7 +212,8 @@ class Fit:
         def judge() -> tuple[Scales, float]:
             values = self._by_user.values
             # On a CPU, numpy sorts many times faster than torch.
-            ascending = to_host(values.sort().values) if values.is_cuda else np.sort(values.numpy())
+            on_gpu = values.is_cuda and fits(self.backend, len(values) * _SORT_BYTES)
+            ascending = to_host(values.sort().values) if on_gpu else np.sort(to_host(values))
             return scales_of(ascending), cautious_neutral_point(ascending)
 
         return self.reuse("scales", judge)

@@ -63,7 +63,7 @@ class Matrix:
     def of_cells(cls, backend: Backend, users: Numbering, items: Numbering, cells: Cells) -> Self:
         device = backend.device
         bounds = cells.users.searchsorted(np.arange(users.capacity + 1, dtype=np.int32))
-        packed = partial(_on_device, device, bounds, cells.items, items.capacity)
+        packed = partial(_packed, bounds, cells.items, items.capacity)
         likings = None if cells.likings is None else packed(cells.likings)
         ids: dict[Side, Ids] = {"user": Ids(users, device), "item": Ids(items, device)}
         return cls(backend, ids, packed(cells.values), likings)
@@ -72,7 +72,7 @@ class Matrix:
     def of_csr(cls, backend: Backend, csr: Any, values: Values, likings: Values | None) -> Self:
         """Take the layout of a SciPy CSR matrix in canonical form as it is."""
         device, (height, width) = backend.device, csr.shape
-        packed = partial(_on_device, device, csr.indptr, csr.indices[: csr.nnz], width)
+        packed = partial(_packed, csr.indptr, csr.indices[: csr.nnz], width)
         ids = {
             s: Ids(Numbering(range(n)), device) for s, n in zip(OTHER, (height, width), strict=True)
         }
@@ -161,9 +161,9 @@ class Matrix:
         return [self._values] if self._likings is None else [self._values, self._likings]
 
 
-def _on_device(
-    device: torch.device, bounds: NDArray[Any], columns: NDArray[Any], width: int, values: Values
-) -> Sparse:
+def _packed(bounds: NDArray[Any], columns: NDArray[Any], width: int, values: Values) -> Sparse:
+    """On the host, so that a GPU holds only the copy that the matrix makes."""
+    device = torch.device("cpu")
     ends = to_device(bounds, device).long()
     entries = (to_device(columns, device), to_device(values, device))
     return Sparse(ends[:-1], ends[1:], *entries, width)

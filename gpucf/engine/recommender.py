@@ -154,10 +154,13 @@ class Recommender(
         """Choose the blend again, and fit all that may lag, such as biases and item tables."""
         with self._lock:
             self._model.apply([prepare_refit(self._model, times.now(), choose_anew=True)])
+            self._model.backend.release()
 
     def _all(self, kind: CachedKind, n: int) -> RankingTable:
         with self._lock:
-            return answer_all(self._model, kind, n)
+            table = answer_all(self._model, kind, n)
+            self._model.backend.release()
+            return table
 
     def _ask(self, query: Query, fresh: bool = True) -> object:
         with self._lock:

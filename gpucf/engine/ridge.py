@@ -14,7 +14,8 @@ from gpucf.kernels.operands import Sparse, TopK
 
 ALWAYS_SOLVABLE = 4096  # items, whatever the memory budget
 _TILE_SHARE = 0.15  # of that budget
-_LARGEST_TILE_BYTES = 64 << 20
+# Each tile is a pass over the ratings. A CPU wants it near its cache, and a GPU wants few passes.
+_LARGEST_TILE_BYTES = {"cpu": 64 << 20, "cuda": 4 << 30}
 _SMALLEST_RIDGE = 1e-4  # of an item's own square; with less, float32 cannot tell twins apart
 _RESIDUE = 1e-6  # of a row's largest weight
 
@@ -22,7 +23,8 @@ _RESIDUE = 1e-6  # of a row's largest weight
 def solve(backend: Backend, by_item: Sparse, regularisation: float, k: int) -> TopK:
     """Per row of X's transpose, which has no gaps, its k largest weights of either sign."""
     _check_room(backend, by_item.height)
-    tile_bytes = min(int(backend.memory_bytes * _TILE_SHARE), _LARGEST_TILE_BYTES)
+    largest_tile = _LARGEST_TILE_BYTES[backend.device.type]
+    tile_bytes = min(int(backend.memory_bytes * _TILE_SHARE), largest_tile)
     matrix = _gram(by_item, tile_bytes)
     diagonal = matrix.diagonal()
     diagonal += (diagonal * _SMALLEST_RIDGE).clamp(min=regularisation)
@@ -63,6 +65,7 @@ def _gram(by_item: Sparse, tile_bytes: int) -> Tensor:
         gram[:, span] = torch.nn.functional.embedding_bag(
             by_item.columns, dense, starts, mode="sum", per_sample_weights=by_item.values
         )
+        del dense  # or two tiles would be held
     return gram
 
 

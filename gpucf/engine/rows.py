@@ -1,20 +1,25 @@
 """One orientation of the matrix. Changes wait on the host, and go in together when it is read."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
 from gpucf.data.records import Pairs, Records, firsts, halves, joined
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
-from gpucf.kernels.transfer import to_device, zeros
+from gpucf.kernels.tiling import ENTRY_BYTES, fits, spans
+from gpucf.kernels.transfer import copy_into, to_device, zeros
 
 BLANK = float("nan")  # the value of a change that removes a rating
 _MOST_WAITING = 1024  # sets of changes
 _WAITING_SHARE = 1 / 32  # of the stored entries, so that a change moves at most 32 of them
+_MERGE_BYTES = 2 * ENTRY_BYTES  # on a GPU, per entry of the rows that change
 
 
 def padded(values: Tensor, size: int, fill: float = 0) -> Tensor:
@@ -53,9 +58,12 @@ class Rows:
 
     @classmethod
     def copy_of(cls, backend: Backend, packed: Sparse) -> "Rows":
+        """It may be on the host."""
         entries = len(packed.values)
-        roomy = _blank(packed.starts.clone(), packed.ends.clone(), packed.width, entries)
-        roomy.columns[:entries], roomy.values[:entries] = packed.columns, packed.values
+        starts, ends = (part.to(backend.device, copy=True) for part in (packed.starts, packed.ends))
+        roomy = _blank(starts, ends, packed.width, entries)
+        copy_into(roomy.columns[:entries], packed.columns)
+        copy_into(roomy.values[:entries], packed.values)
         return cls(backend, roomy, entries)
 
     def __len__(self) -> int:
@@ -69,7 +77,8 @@ class Rows:
 
     def current(self) -> Sparse:
         if self._waiting:
-            self._merge(joined(self._waiting))
+            for cells in self._within_budget(joined(self._waiting)):
+                self._merge(cells)  # if a later part fails, this one does no harm a second time
             self._waiting, self._waiting_count = [], 0
         return self._sparse
 
@@ -96,6 +105,20 @@ class Rows:
         if len(cells):
             self._waiting.append(Records(cells, values))
             self._waiting_count += len(cells)
+
+    def _within_budget(self, cells: Records) -> Iterator[Records]:
+        """The changes of some rows at a time. A GPU merges by sorting, which takes scratch."""
+        matrix = self._sparse
+        most = min(self._entries, cells.size * matrix.width) + cells.size
+        if matrix.device.type == "cpu" or fits(self._backend, most * _MERGE_BYTES):
+            yield cells
+            return
+        cells = cells.by_pair()
+        touched, bounds = _runs(halves(cells.pairs)[0])
+        rows, changes = (to_device(part, matrix.device) for part in (touched, np.diff(bounds)))
+        sizes = matrix.take(rows).counts() + changes
+        for span in spans(sizes * _MERGE_BYTES, self._backend.memory_bytes):
+            yield cells.take(slice(bounds[span.start], bounds[span.stop]))
 
     def _merge(self, cells: Records) -> None:
         touched, changes = _by_row(cells, self._sparse)
@@ -143,13 +166,18 @@ def _blank(starts: Tensor, ends: Tensor, width: int, entries: int) -> Sparse:
     return Sparse(starts, ends, columns, values, width)
 
 
+def _runs(rows: Codes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """The distinct ones of ascending rows, and the bounds of their runs."""
+    starts = firsts(rows).nonzero()[0]
+    return rows[starts].astype(np.int64), np.append(starts, len(rows))
+
+
 def _by_row(cells: Records, matrix: Sparse) -> tuple[Tensor, Sparse]:
     """The rows that the cells are in, and each one's changes. Of repeats, the last one stays."""
     cells = cells.by_pair()
     if not (first := firsts(cells.pairs)).all():
         cells = cells.take(np.append(first[1:], True))
     rows, columns = halves(cells.pairs)
-    starts = firsts(rows).nonzero()[0]
-    arrays = rows[starts].astype(np.int64), np.append(starts, len(rows)), columns, cells.values
+    arrays = *_runs(rows), columns, cells.values
     touched, bounds, *entries = (to_device(array, matrix.device) for array in arrays)
     return touched, Sparse(bounds[:-1], bounds[1:], entries[0], entries[1], matrix.width)

@@ -42,7 +42,10 @@ class Scores(NamedTuple):
         terms = self.terms
         if entries < sum(term.right.height for term in terms) // 2:
             terms = [_only_used(term) for term in terms]
-        right = stacked(backend, [term.right for term in terms])
+            right = stacked(backend, [term.right for term in terms])
+        else:
+            rights = [term.right for term in terms]
+            right = backend.reused(rights, lambda: stacked(backend, rights))
         for some in rows.tensor_split(entries * _BYTES_PER_ENTRY // backend.memory_bytes + 1):
             if len(some):
                 yield some, self._boosted(_side_by_side(backend, terms, some, counts[some]), right)

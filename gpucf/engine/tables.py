@@ -19,12 +19,10 @@ def labelled_table(items: Ids, table: Sparse) -> ItemTable:
 
 def adopt_table(backend: Backend, items: Ids, table: ItemTable) -> Sparse:
     """Lay out a table that was learned elsewhere. Items unknown here are left out."""
-    positions = items.find(table.items).int()
-    rows, columns = (
-        positions[to_device(c, backend.device)] for c in (table.sources, table.targets)
-    )
-    known = (rows >= 0) & (columns >= 0)
-    weights = to_device(table.weights, backend.device)[known]
-    return backend.from_entries(
-        rows[known], columns[known], weights, items.capacity, items.capacity
-    )
+    positions = items.numbering.find(table.items).astype(np.int32)
+    entries = [positions[table.sources], positions[table.targets], table.weights]
+    if (positions < 0).any():
+        known = (entries[0] >= 0) & (entries[1] >= 0)
+        entries = [part[known] for part in entries]
+    rows, columns, weights = (to_device(part, backend.device) for part in entries)
+    return backend.from_entries(rows, columns, weights, items.capacity, items.capacity)

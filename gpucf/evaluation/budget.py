@@ -1,13 +1,15 @@
 """The clock that `tune` runs by, and the trials that it has had room for."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
+
+import torch
 
 from gpucf.engine.choosing.holdout import Values
 from gpucf.engine.choosing.search import Attempt, Search
 from gpucf.engine.choosing.trials import Keys, Trials
+from gpucf.kernels.timing import clock_s
 
 _FIRST_SAMPLE, _LARGEST_SAMPLE, _GROWTH = 500, 32_000, 4
 _BYTES_PER_LIST = 40_000  # in the kept neighbours, and while a trial works on them
@@ -32,14 +34,14 @@ def score(group: str, marks: Values) -> float:
 
 
 class Budget:
-    def __init__(self, progress: Callable[[Trial], None] | None) -> None:
+    def __init__(self, device: torch.device, progress: Callable[[Trial], None] | None) -> None:
         self.trials: list[Trial] = []
-        self._progress, self._started = progress, time.perf_counter()
+        self._device, self._progress, self._started = device, progress, clock_s(device)
         self._first_s: dict[str, float] = {}  # per group
         self._slowest_s: dict[tuple[str, str, float], float] = {}  # per kind of trial
 
     def elapsed_s(self) -> float:
-        return time.perf_counter() - self._started
+        return clock_s(self._device) - self._started
 
     def has_room(self, seconds: float, until_s: float) -> bool:
         return self.elapsed_s() + seconds * _TIME_MARGIN < until_s
@@ -49,9 +51,9 @@ class Budget:
         room = trials.holdouts[0].model.backend.memory_bytes // _BYTES_PER_LIST + 1
         size, most, judged = _FIRST_SAMPLE, min(room, _LARGEST_SAMPLE), 0
         while True:
-            trials.sample, started = min(size, most), time.perf_counter()
+            trials.sample, started = min(size, most), self.elapsed_s()
             marks = trials.marks({})
-            seconds = self._first_s[trials.group] = time.perf_counter() - started
+            seconds = self._first_s[trials.group] = self.elapsed_s() - started
             if size >= most or len(marks) == judged or seconds * _GROWTH > trial_s:
                 self._log(trials.group, {}, 0, marks)
                 return Search(trials, marks)
@@ -63,14 +65,14 @@ class Budget:
         def attempt(trials: Trials, keys: Keys) -> Values | None:
             if not self.has_room(0, until_s):
                 return None
-            group, device = trials.group, trials.holdouts[0].model.backend.device
+            group, device = trials.group, self._device
             learning = trials.learning_cost(keys) if group == "recommend" else 0.0
             kind = (group, trials.values(keys)["method"], learning)
             foreseen = self._first_s[group] + learning * _SECONDS_PER_PRODUCT[device.type]
             if not self.has_room(self._slowest_s.get(kind, foreseen), until_s):
                 return None
-            started, marks = time.perf_counter(), trials.marks(keys)
-            self._slowest_s[kind] = max(self._slowest_s.get(kind, 0), time.perf_counter() - started)
+            started, marks = self.elapsed_s(), trials.marks(keys)
+            self._slowest_s[kind] = max(self._slowest_s.get(kind, 0), self.elapsed_s() - started)
             self._log(group, keys, fold, marks)
             return marks
 

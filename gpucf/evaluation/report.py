@@ -1,7 +1,6 @@
 """`evaluate`: the figures of a model beside those of simple baselines."""
 
 import math
-import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -25,6 +24,7 @@ from gpucf.evaluation import baselines
 from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
 from gpucf.kernels.choose import choose_backend
+from gpucf.kernels.timing import clock_s
 from gpucf.kernels.transfer import to_host
 from gpucf.results import Choice
 from gpucf.settings import Feedback, Settings, SettingsSource, merge
@@ -135,6 +135,7 @@ def evaluate(
     judging = _Judging(request, request.sample and -(-request.sample // rounds))
     for train, held in parts:
         judging.judge(Holdout(kernels, train, held, chosen, request), train)
+    kernels.release()
     return judging.outcome(request.split if test is None else "given")
 
 
@@ -148,12 +149,11 @@ class _Judging:
 
     def judge(self, holdout: Holdout, train: Interactions) -> None:
         model, repeats = holdout.model, self._request.repeats
+        self._latest, self._test_ratings = holdout, self._test_ratings + len(holdout.rows)
         if not self._train_ratings:  # chosen once, from what precedes every test
             self._train_ratings = len(model.matrix)
             if model.method.automatic_ladders(model.fit):
-                started, self._choice = time.perf_counter(), choose(model)
-                self._tallies["model"].seconds += time.perf_counter() - started
-        self._latest, self._test_ratings = holdout, self._test_ratings + len(holdout.rows)
+                self._choice = self._timed("model", partial(choose, model))
         model = model.under(model.settings, self._choice)
         for table in model.method.tables(model.fit):
             self._timed("model", partial(model.table, table))
@@ -225,8 +225,9 @@ class _Judging:
         self._tallies[name].listed.update(self._latest.model.matrix.ids["item"].at(listed))
 
     def _timed(self, name: str, work: Callable[[], Any]) -> Any:
-        started, result = time.perf_counter(), work()
-        self._tallies[name].seconds += time.perf_counter() - started
+        device = self._latest.model.backend.device
+        started, result = clock_s(device), work()
+        self._tallies[name].seconds += clock_s(device) - started
         return result
 
 

@@ -92,7 +92,7 @@ def tune(
     whole = whole_of(ratings, read, start)
     request = request.settled(whole)
     kernels.warm_up()
-    budget, budget_s = Budget(progress), request.budget_s
+    budget, budget_s = Budget(kernels.device, progress), request.budget_s
     usable, _ = next(rounds_of(whole, request.model_copy(update={"cuts": 1})))
     cuts = max(min(_MOST_ROWS_IN_ALL_CUTS // len(usable), _CUTS), 1)
     inner = request.model_copy(update={"seed": request.seed + 1, "cuts": cuts})
@@ -124,6 +124,7 @@ def tune(
                 if search.confirm(search.trials.on(further), budget.until(budget_s, fold))
             ]
 
+    kernels.release()
     tuned = start.updated({group: _spelled_out(search) for group, search in searches.items()})
     reasons = {group: search.passed_over() for group, search in searches.items()}
     return Tuning(

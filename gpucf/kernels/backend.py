@@ -1,5 +1,6 @@
 """The contract that the torch, Numba and Triton back ends all meet."""
 
+from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
@@ -64,6 +65,12 @@ class Backend(Protocol):
 
         Columns move up by `shift`, and values are multiplied by their row's float64 scale.
         """
+
+    def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
+        """What `make` builds from the sources alone. A GPU keeps it while they are unchanged."""
+
+    def release(self) -> None:
+        """After bulk work: drop what was kept for it, and hand a GPU's spare memory back."""
 
     def warm_up(self) -> None:
         """Compile every kernel, or load it from the disk cache."""

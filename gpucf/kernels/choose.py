@@ -2,6 +2,8 @@
 
 import logging
 import math
+from functools import cache
+from typing import NamedTuple
 
 import torch
 
@@ -11,58 +13,121 @@ from gpucf.kernels.plain import TorchBackend
 
 logger = logging.getLogger(__name__)
 
+CPU = torch.device("cpu")
+# The compute capabilities of P100, V100, A100, H100 and B200. NVIDIA rates the others' float64 at
+# 1/32 of their float32 or less, and the torch back end does all its work in float64.
+_FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}
+
+
+class Placement(NamedTuple):
+    device: torch.device
+    backend: str
+    fallback: str | None = None  # why this is not the first choice
+
+    def build(self, memory_bytes: int | None) -> Backend:
+        if self.backend == "torch":
+            return TorchBackend(self.device, memory_bytes)
+        if self.backend == "triton":
+            from gpucf.kernels.gpu import TritonBackend
+
+            return TritonBackend(self.device, memory_bytes)
+        from gpucf.kernels.cpu import NumbaBackend
+
+        return NumbaBackend(self.device, memory_bytes)
+
 
 def choose_backend(
     device: str | torch.device = "auto", backend: str = "auto", memory_bytes: int | None = None
 ) -> Backend:
     """By default Triton on a GPU if there is one, and otherwise Numba on the CPU."""
-    if backend not in ("auto", "torch", "numba", "triton"):
-        raise InvalidInput(f"backend must be auto, torch, numba or triton, not {backend!r}")
     if memory_bytes is not None:
         if not (isinstance(memory_bytes, int | float) and 1 <= memory_bytes < math.inf):
             raise InvalidInput(f"the memory budget must be positive bytes, not {memory_bytes!r}")
         memory_bytes = int(memory_bytes)
-    chosen = choose_device(device, backend)
-    if backend == "torch":
-        return TorchBackend(chosen, memory_bytes)
-    if backend == "triton":
-        return _triton(chosen, memory_bytes)
-    if chosen.type == "cpu":
-        from gpucf.kernels.cpu import NumbaBackend
+    return place(device, backend).build(memory_bytes)
 
-        return NumbaBackend(chosen, memory_bytes)
+
+def place(device: str | torch.device, backend: str) -> Placement:
+    """A GPU must pass the self-check. What is `auto` may give way; the rest is an error."""
+    if backend not in ("auto", "torch", "numba", "triton"):
+        raise InvalidInput(f"backend must be auto, torch, numba or triton, not {backend!r}")
+    wanted = find_device(device, backend)
+    on_cpu = Placement(CPU, "numba" if backend == "auto" else backend)
+    if wanted == CPU:
+        return checked(CPU, backend) if backend == "triton" else on_cpu
     if backend == "numba":
-        raise InvalidInput(f"the numba back end runs on the CPU, not on {chosen}")
+        raise InvalidInput(f"the numba back end runs on the CPU, not on {wanted}")
+    may_leave = str(device).startswith("auto") and backend != "triton"
     try:
-        return _triton(chosen, memory_bytes)
+        placed = _best_on(wanted, may_leave) if backend == "auto" else checked(wanted, backend)
     except InvalidInput as error:
-        logger.warning("%s; using the slower torch back end", error)
-        return TorchBackend(chosen, memory_bytes)
+        if not may_leave:
+            raise
+        placed = on_cpu._replace(fallback=str(error))
+    if placed.fallback:
+        logger.warning("using %s on %s: %s", placed.backend, placed.device, placed.fallback)
+    return placed
 
 
-def choose_device(name: str | torch.device, backend: str) -> torch.device:
-    if name == "auto":
-        name = "cuda" if backend != "numba" and torch.cuda.is_available() else "cpu"
-    unknown = InvalidInput(f"device must be auto, cpu, cuda or cuda:N, not {str(name)!r}")
+def find_device(name: str | torch.device, backend: str) -> torch.device:
+    """`auto:N` is `auto` with only that GPU to choose from."""
+    asked, count = str(name), torch.cuda.device_count() if _may_be_gpu(name, backend) else 0
+    unknown = InvalidInput(f"device must be auto, cpu, cuda, cuda:N or auto:N, not {asked!r}")
+    is_auto = asked.partition(":")[0] == "auto"
     try:
-        device = torch.device(name)
+        device = torch.device(asked.replace("auto", "cuda") if is_auto else name)
     except (RuntimeError, TypeError):
         raise unknown from None
-    if device.type == "cpu":
-        return torch.device("cpu")
+    if device.type == "cpu" or (is_auto and not count):
+        return CPU
     if device.type != "cuda":
         raise unknown
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
     if not 0 <= (device.index or 0) < count:
         raise InvalidInput(f"device {name} is not available: torch sees {count} GPUs")
-    return device if device.index is not None else torch.device("cuda", torch.cuda.current_device())
+    return device
 
 
-def _triton(device: torch.device, memory_bytes: int | None) -> Backend:
+def checked(device: torch.device, backend: str) -> Placement:
+    """Raises InvalidInput unless that back end gives right answers there."""
+    from gpucf.kernels.checking import cause_of
+
     try:
-        from gpucf.kernels.gpu import TritonBackend
+        if device.type == "cuda" and device.index is None:  # this starts CUDA, which can fail
+            device = torch.device("cuda", torch.cuda.current_device())
+        placement = Placement(device, backend)
+        placement.build(None)  # what it needs may be missing now, even if it passed before
+        return _passed(placement)
+    except Exception as error:
+        name = backend if backend == "torch" else backend.capitalize()
+        raise InvalidInput(f"{name} cannot run on {device}: {cause_of(error)}") from error
 
-        return TritonBackend(device, memory_bytes)
-    except Exception as error:  # a missing compiler, header or driver each raise their own kind
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise InvalidInput(f"Triton cannot run on {device}: {cause}") from error
+
+@cache
+def _passed(placement: Placement) -> Placement:
+    """Once per process. A failure is not remembered, since it may be a lack of memory."""
+    from gpucf.kernels.checking import BUDGET, check
+
+    check(placement.build(BUDGET))
+    return placement
+
+
+def _best_on(gpu: torch.device, may_leave: bool) -> Placement:
+    try:
+        return checked(gpu, "triton")
+    except InvalidInput as error:
+        reason = str(error)
+    try:
+        placed = checked(gpu, "torch")
+    except InvalidInput as error:
+        raise InvalidInput(f"{reason}; {error}") from error
+    card = torch.cuda.get_device_properties(placed.device)
+    if (card.major, card.minor) not in _FAST_FLOAT64:
+        reason += f"; the torch back end works in float64, which is slow on the {card.name}"
+        if may_leave:
+            raise InvalidInput(reason)
+    return placed._replace(fallback=reason)
+
+
+def _may_be_gpu(name: str | torch.device, backend: str) -> bool:
+    is_cpu = str(name) == "cpu" or (str(name).startswith("auto") and backend == "numba")
+    return not is_cpu and torch.cuda.is_available()

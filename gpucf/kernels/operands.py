@@ -42,6 +42,10 @@ class Sparse:
     def device(self) -> torch.device:
         return self.starts.device
 
+    @property
+    def size_bytes(self) -> int:
+        return self.columns.nbytes + self.values.nbytes
+
     def counts(self) -> Tensor:
         return self.ends - self.starts
 

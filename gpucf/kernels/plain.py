@@ -1,14 +1,16 @@
 """The plain torch back end. It runs on any device, and defines what the others must return."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import torch
 from torch import Tensor
 
-from gpucf.kernels import progress
+from gpucf.kernels import progress, sorting
+from gpucf.kernels.keeping import Keeper
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import best_columns, empty_top_k, weigh_votes
-from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, row_blocks, spans
+from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, release_spare, row_blocks, spans
 
 CPU_MEMORY_BYTES = 512 << 20
 DOT_BYTES = 16  # a float64 dot, and its copy while it is added to
@@ -23,6 +25,7 @@ class TorchBackend:
     def __init__(self, device: torch.device | str, memory_bytes: int | None = None) -> None:
         self.device = torch.device(device)
         self._memory_bytes = memory_bytes
+        self._keeper = Keeper()
 
     @property
     def memory_bytes(self) -> int:
@@ -87,18 +90,10 @@ class TorchBackend:
     def from_entries(
         self, rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int
     ) -> Sparse:
-        cells, order = (rows.long() * width + columns).sort(stable=True)
-        last = torch.ones_like(cells, dtype=torch.bool)
-        last[:-1] = cells[:-1] != cells[1:]
-        order = order[last]
-        return _packed(rows[order], columns[order], values[order], height, width)
+        return sorting.from_entries(self, rows, columns, values, height, width)
 
     def transposed(self, matrix: Sparse, spare: int = 0) -> Sparse:
-        rows, places = matrix.locate()
-        columns, order = matrix.columns[places].sort(stable=True)
-        entries = (rows.int()[order], matrix.values[places[order]])
-        rows, values = (torch.nn.functional.pad(part, (0, spare)) for part in entries)
-        return _packed(columns, rows, values, matrix.width, matrix.height)
+        return sorting.transposed(self, matrix, spare)
 
     def merge(self, matrix: Sparse, changes: Sparse, starts: Tensor) -> Tensor:
         (old_rows, old), (new_rows, new) = matrix.locate(), changes.locate()
@@ -128,6 +123,14 @@ class TorchBackend:
             ).float()
 
         in_tiles(matrix.counts() * ENTRY_BYTES, self.memory_bytes, write)
+
+    def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
+        is_gpu = self.device.type == "cuda"
+        return self._keeper.reused("made", sources, make) if is_gpu else make()
+
+    def release(self) -> None:
+        self._keeper.clear()
+        release_spare(self.device)
 
     def warm_up(self) -> None:
         """Nothing here is compiled."""
@@ -178,11 +181,3 @@ def _barred(product: Product, rows: Tensor, selection: Selection) -> Tensor:
     if product.symmetric:
         barred.scatter_(1, rows[:, None], True)
     return barred
-
-
-def _packed(rows: Tensor, columns: Tensor, values: Tensor, height: int, width: int) -> Sparse:
-    """A matrix of entries that are already in order."""
-    bounds = torch.searchsorted(
-        rows, torch.arange(height + 1, dtype=rows.dtype, device=rows.device)
-    )
-    return Sparse(bounds[:-1].clone(), bounds[1:].clone(), columns, values, width)

@@ -6,10 +6,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 
 ENTRY_BYTES = 96  # scratch for an entry that has been read as row, column and float64 value
 SMALLEST_BUDGET = 1 << 16
+MOST_SPARE_BYTES = 128 << 20  # up to here, asking the driver for it again would only slow queries
+
+
+def fits(backend: Backend, scratch_bytes: int) -> bool:
+    """Very little always does, which saves asking a GPU what is free."""
+    return scratch_bytes <= SMALLEST_BUDGET or scratch_bytes <= backend.memory_bytes
 
 
 def spans(costs: Tensor, budget: int) -> Iterator[slice]:
@@ -60,6 +67,16 @@ def row_blocks(matrix: Sparse, rows: Tensor, budget: int) -> Iterator[tuple[slic
 def free_bytes(device: torch.device) -> int:
     """What a GPU can still hand out, counting the blocks that torch keeps for reuse."""
     unclaimed, _ = torch.cuda.mem_get_info(device)
+    return unclaimed + _spare_bytes(device)
+
+
+def release_spare(device: torch.device) -> None:
+    """The blocks that torch keeps for reuse are lost to every other process on the GPU."""
+    if device.type == "cuda" and _spare_bytes(device) > MOST_SPARE_BYTES:
+        torch.cuda.empty_cache()
+
+
+def _spare_bytes(device: torch.device) -> int:
     stats = torch.cuda.memory_stats_as_nested_dict(device)
-    spare = stats["reserved_bytes"]["all"]["current"] - stats["allocated_bytes"]["all"]["current"]
-    return unclaimed + int(spare)
+    reserved, allocated = (stats[f"{x}_bytes"]["all"]["current"] for x in ("reserved", "allocated"))
+    return int(reserved - allocated)

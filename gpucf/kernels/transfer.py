@@ -1,11 +1,14 @@
 """Moving arrays between numpy and a device."""
 
-from typing import Any
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+
+T = TypeVar("T")
 
 # Copies from pageable memory are several times slower, but pinned memory is slow to allocate and
 # torch never hands it back. So large copies pass through small pinned buffers, which torch reuses.
@@ -19,10 +22,26 @@ def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
     host = torch.from_numpy(array if shareable else array.copy())
     if device.type != "cuda" or host.nbytes < STAGE_BYTES:
         return host.to(device)
-    tensor = torch.empty_like(host, device=device)
-    for source, target in zip(_pieces(host), _pieces(tensor), strict=True):
-        target.copy_(source.pin_memory(), non_blocking=True)  # overlaps with the next pinning
-    return tensor
+    return copy_into(torch.empty_like(host, device=device), host)
+
+
+def copy_into(target: Tensor, source: Tensor) -> Tensor:
+    """Returns the target, which is contiguous. The source is on its device or on the host."""
+    if source.device == target.device or source.nbytes < STAGE_BYTES:
+        return target.copy_(source)
+    for piece, room in zip(_pieces(source.contiguous()), _pieces(target), strict=True):
+        room.copy_(piece.pin_memory(), non_blocking=True)  # overlaps with the next pinning
+    return target
+
+
+def moved(operand: T, device: torch.device) -> T:
+    """A copy of a tensor, or of a record of them, on that device."""
+    if isinstance(operand, Tensor):
+        return cast(T, operand.to(device, copy=True))
+    if is_dataclass(operand) and not isinstance(operand, type):
+        parts = {part.name: moved(getattr(operand, part.name), device) for part in fields(operand)}
+        return replace(operand, **parts)
+    return operand
 
 
 def to_host(tensor: Tensor) -> NDArray[Any]:

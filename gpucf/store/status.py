@@ -35,6 +35,7 @@ class WorkerStatus(_Report):
     state: Literal["starting", "idle", "busy"]
     device: str | None
     backend: str | None
+    fallback: str | None = None  # why it does not use Triton on its GPU
     memory_bytes: int  # in use on its device
     versions: dict[str, int]  # per namespace that it holds
     metrics: str  # in Prometheus' text format
@@ -135,6 +136,11 @@ class Status(_Report):
     @property
     def warnings(self) -> list[str]:
         found = [self.schedule_warning] if self.schedule_warning else []
+        found += (
+            f"the worker {each.name} uses {each.backend} on {each.device}: {each.fallback}"
+            for each in self.workers
+            if each.fallback
+        )
         if self.feedback_doubted:
             found.append(
                 f"feedback was guessed to be {self.feedback}, but later values say otherwise; "

@@ -108,8 +108,7 @@ def test_the_budget_is_kept(monkeypatch, budget_s):
         now[0] += 10 if is_ease(self, keys) else 1
         return marks(self, keys)
 
-    clock = type("Clock", (), {"perf_counter": staticmethod(lambda: now[0])})
-    monkeypatch.setattr(budget, "time", clock)
+    monkeypatch.setattr(budget, "clock_s", lambda device: now[0])
     monkeypatch.setattr(Trials, "marks", slowly)
     monkeypatch.setattr(Trials, "learning_cost", lambda *trial: 9e9 * is_ease(*trial))
     found = tune([row[:2] for row in ROWS], budget_s=budget_s)

@@ -1,22 +1,13 @@
 """Operands for the back ends' tests. NaN in a table is a blank."""
 
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from gpucf.kernels.operands import Product, Selection, Sparse
+from gpucf.kernels.transfer import moved
 from tests.kernels import oracle
-
-
-def moved(operand, device):
-    """A copy of a tensor, or of a record of them, on that device."""
-    if isinstance(operand, torch.Tensor):
-        return operand.to(device, copy=True)
-    if is_dataclass(operand):
-        parts = {part.name: moved(getattr(operand, part.name), device) for part in fields(operand)}
-        return replace(operand, **parts)
-    return operand
 
 
 def top_k(backend, product, rows, selection):

@@ -1,5 +1,3 @@
-import sys
-
 import pytest
 import torch
 
@@ -28,16 +26,6 @@ def test_asking_for_numba_picks_the_cpu(gpus):
     assert choose_backend(backend="numba").device.type == "cpu"
 
 
-def test_torch_serves_a_gpu_where_triton_fails(gpus, monkeypatch, caplog):
-    gpus(2)
-    monkeypatch.setitem(sys.modules, "gpucf.kernels.gpu", None)
-    backend = choose_backend()
-    assert (backend.name, backend.device) == ("torch", torch.device("cuda:1"))
-    assert ["Triton cannot run on cuda:1" in message for message in caplog.messages] == [True]
-    with pytest.raises(InvalidInput, match="Triton cannot run on cuda:1"):
-        choose_backend(backend="triton")
-
-
 def test_triton_on_the_cpu_needs_the_interpreter(monkeypatch):
     pytest.importorskip("gpucf.kernels.gpu")
     monkeypatch.setenv("TRITON_INTERPRET", "0")
@@ -52,6 +40,8 @@ def test_triton_on_the_cpu_needs_the_interpreter(monkeypatch):
         (0, {"device": "meta"}, "not 'meta'"),
         (0, {"device": "cuda"}, "cuda is not available"),
         (1, {"device": "cuda:1"}, "cuda:1 is not available"),
+        (1, {"device": "auto:1"}, "auto:1 is not available"),
+        (1, {"device": "auto:x"}, "not 'auto:x'"),
         (1, {"device": "cuda", "backend": "numba"}, "runs on the CPU"),
         (0, {"backend": "jax"}, "not 'jax'"),
         (0, {"memory_bytes": 0}, "must be positive"),

@@ -132,10 +132,11 @@ def test_restarts_back_off(monkeypatch):
     [
         (2, 0, {}, "interactive auto 1, all auto 2"),
         (16, 0, {}, "interactive auto 1, all auto 15"),
-        (16, 2, {}, "interactive auto 1, all cuda:0 8, all cuda:1 7"),
+        (16, 2, {}, "interactive auto 1, all auto:0 8, all auto:1 7"),
+        (16, 2, {"device": "cuda"}, "interactive cuda 1, all cuda:0 8, all cuda:1 7"),
         (16, 2, {"device": "cuda:1"}, "interactive cuda:1 1, all cuda:1 15"),
         (16, 2, {"backend": "numba"}, "interactive auto 1, all auto 15"),
-        (8, 2, {"workers": 3}, "all cuda:0 3, all cuda:1 3, all cuda:0 2"),
+        (8, 2, {"workers": 3}, "all auto:0 3, all auto:1 3, all auto:0 2"),
         (1, 0, {"workers": 2}, "all auto 1, all auto 1"),
         (8, 0, {"workers": 2, "threads": 1}, "all auto 1, all auto 1"),
     ],

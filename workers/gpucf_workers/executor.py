@@ -4,6 +4,7 @@ import logging
 import reprlib
 import resource
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
@@ -12,9 +13,9 @@ from typing import Any
 import torch
 
 from gpucf.errors import GpucfError, InvalidInput, JobFailed, ServerUnreachable
-from gpucf.kernels.choose import choose_backend, choose_device
+from gpucf.kernels.choose import place
 from gpucf.store.claims import Claimed
-from gpucf.store.jobs import Call
+from gpucf.store.jobs import BULK, Call
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.following import follow_up, request_compaction_if_due
@@ -25,6 +26,8 @@ from gpucf_workers.placement import usable_cores
 from gpucf_workers.replicas import Replicas
 
 logger = logging.getLogger(__name__)
+
+_BULK_LULL_S = 1.0  # with no bulk job for this long, no further shard is expected
 
 
 def is_fatal(error: BaseException) -> bool:
@@ -38,14 +41,16 @@ def is_fatal(error: BaseException) -> bool:
 class Executor:
     def __init__(self, link: Link, options: WorkerOptions) -> None:
         torch.set_num_threads(options.threads or min(torch.get_num_threads(), usable_cores()))
-        device = choose_device(options.device, options.backend)
+        placement = place(options.device, options.backend)
+        device, self.fallback = placement.device, placement.fallback
         gpu_bytes = torch.cuda.mem_get_info(device)[1] if device.type == "cuda" else None
         self._memory = Memory.of(options.memory_bytes, gpu_bytes)
-        self.backend = choose_backend(device, options.backend, self._memory.scratch)
+        self.backend = placement.build(self._memory.scratch)
         self.backend.warm_up()
         self.replicas = Replicas(link, self.backend, self._memory)
         self._link = link
         self._worker = options.name
+        self._release_after = 0.0
 
     def memory_bytes(self) -> int:
         """What tensors take on a GPU; on a CPU, the most that the process has held."""
@@ -75,6 +80,8 @@ class Executor:
                 most = self._memory.largest_answer
                 context = Context(self._link, replica, self._worker, claimed, most, on_progress)
                 outcomes = self._outcomes(function, context, groups[function, namespace])
+            if batch[0].queue == BULK:
+                self._release_after = time.monotonic() + _BULK_LULL_S
             yield function.rpartition(".")[2], outcomes
 
     def tend(self) -> None:
@@ -89,6 +96,8 @@ class Executor:
                 except Exception as error:  # the next job for it will say why
                     self._recover_from(error)
                     replica.clear()
+        if time.monotonic() >= self._release_after:
+            self.backend.release()
 
     def _outcomes(self, function: str, context: Context, arguments: dict[str, Any]) -> Outcomes:
         handler, _ = ALLOWED[function]

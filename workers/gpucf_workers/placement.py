@@ -28,7 +28,7 @@ def places(device: str, backend: str, workers: int | None, threads: int | None) 
         cores -= cores > _FEW_CORES
     devices = [device]
     if device in ("auto", "cuda") and backend != "numba":
-        devices = [f"cuda:{index}" for index in range(count_gpus())] or devices
+        devices = [f"{device}:{index}" for index in range(count_gpus())] or devices
     count = workers or len(devices)
     for at in range(count):
         share = cores // count + (at < cores % count)

@@ -220,6 +220,7 @@ class Worker(SimpleWorker):
             state="starting" if not executor else "busy" if self._lanes.longest_s() else "idle",
             device=str(executor.backend.device) if executor else None,
             backend=executor.backend.name if executor else None,
+            fallback=executor.fallback if executor else None,
             memory_bytes=executor.memory_bytes() if executor else 0,
             versions=executor.replicas.versions() if executor else {},
             metrics=self._metrics.text(),

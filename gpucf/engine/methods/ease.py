@@ -19,11 +19,12 @@ from gpucf.engine.methods.method import (
     table_of,
 )
 from gpucf.engine.model import Model
-from gpucf.engine.scores import Scores, Term
+from gpucf.engine.scores import Scores, Term, stacked
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
+from gpucf.kernels.tiling import row_blocks
 from gpucf.settings import Weighting
 
 REGULARISATIONS = (5, 10, 25, 50, 100, 200, 400, 800, 1600, 3200, 6400)
@@ -112,12 +113,17 @@ def _ease_weights(
 
 def _in_fixed_order(matrix: Matrix, cosines: Product, items: Tensor, unit: float) -> Sparse:
     """Those items' vectors over users in id order, so that every copy of a model rounds alike."""
-    rows, users, values = cosines.left.take(items).entries()
-    if cosines.inner_weights is not None:
-        values *= cosines.inner_weights[users].sqrt()
-    ranks = matrix.ids["user"].tie_order()[users]
-    values = values.div_(unit**0.5).float()
-    return matrix.backend.from_entries(rows.int(), ranks, values, len(items), cosines.left.width)
+    backend, order = matrix.backend, matrix.ids["user"].tie_order()
+
+    def packed(block: Sparse) -> Sparse:
+        rows, users, values = block.entries()
+        if cosines.inner_weights is not None:
+            values *= cosines.inner_weights[users].sqrt()
+        values = values.div_(unit**0.5).float()
+        return backend.from_entries(rows.int(), order[users], values, block.height, block.width)
+
+    parts = [packed(block) for _, block in row_blocks(cosines.left, items, backend.memory_bytes)]
+    return parts[0] if len(parts) == 1 else stacked(backend, parts)
 
 
 def _link_rest(

@@ -1,5 +1,7 @@
 """The Backend protocol on the CPU: from tensors to the kernels' arrays and back."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -58,6 +60,12 @@ class NumbaBackend:
     def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:
         arrays = array_of(into.starts), into.columns.numpy(), into.values.numpy()
         packing.lay_out(matrix_of(matrix), *arrays, shift, array_of(scales))
+
+    def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
+        return make()
+
+    def release(self) -> None:
+        """Nothing is kept."""
 
     def warm_up(self) -> None:
         positions = torch.tensor([1, 0], dtype=torch.int32)

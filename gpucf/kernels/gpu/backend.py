@@ -28,10 +28,7 @@ class TritonBackend(TorchBackend):
 
     def __init__(self, device: torch.device | str, memory_bytes: int | None = None) -> None:
         super().__init__(device, memory_bytes)
-        if self.device.type == "cuda":
-            one = self._one_entry(1)
-            self._dots(Product(one, one), one.starts, 0)  # fails now if Triton cannot compile here
-        elif not triton.knobs.runtime.interpret:
+        if self.device.type != "cuda" and not triton.knobs.runtime.interpret:
             raise InvalidInput("it needs a GPU, or TRITON_INTERPRET=1")
 
     def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
@@ -40,7 +37,7 @@ class TritonBackend(TorchBackend):
         def attempt(budget: int) -> None:
             # A bulk run copies the right operand's values.
             if len(rows) > SMALL_BATCH and product.right.values.nbytes <= budget // 2:
-                BulkRun(product, rows, selection, budget).fill(result)
+                BulkRun(product, rows, selection, budget, self._keeper).fill(result)
             else:
                 self._fill_exactly(product, rows, selection, budget, result)
 

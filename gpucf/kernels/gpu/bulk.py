@@ -9,35 +9,55 @@ from torch import Tensor
 from gpucf.kernels import progress
 from gpucf.kernels.gpu.head import Head, part_pairs
 from gpucf.kernels.gpu.largest import largest
-from gpucf.kernels.gpu.plan import LONG_ROW, dense_row_bytes, make_plan
+from gpucf.kernels.gpu.plan import LONG_ROW, Plan, dense_row_bytes, make_plan
 from gpucf.kernels.gpu.ranker import Ranker, ranking_bytes
 from gpucf.kernels.gpu.scatter import Tile, add_products, dense_tile, exclude, hashed_tile
 from gpucf.kernels.gpu.survey import scaled_right, survey
+from gpucf.kernels.keeping import Keeper
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.plain import weighted_entries
 from gpucf.kernels.tiling import ENTRY_BYTES, in_tiles
 
 WHOLE_SHARE = 0.75  # from this share of the rows on, it can pay to compute them all by symmetry
+_KEPT_SHARE = 0.25  # of the budget, for what earlier runs have prepared
 
 
 class BulkRun:
     """Surveys the operands, picks a plan and prepares the right operand for it."""
 
-    def __init__(self, product: Product, rows: Tensor, selection: Selection, budget: int) -> None:
+    def __init__(
+        self,
+        product: Product,
+        rows: Tensor,
+        selection: Selection,
+        budget: int,
+        keeper: Keeper,
+        plan: Plan | None = None,
+    ) -> None:
+        """Without a `plan`, the cost model makes one."""
         self._product, self._rows, self._selection = product, rows, selection
         most_rows = len(rows) >= WHOLE_SHARE * product.left.height
         whole = product.symmetric and selection.excluded is None and most_rows
-        budget -= product.right.values.nbytes
-        found = survey(product, rows, whole, budget)
-        self._plan = plan = make_plan(product, rows, selection, found, budget)
+        budget -= product.right.values.nbytes + keeper.trim(int(budget * _KEPT_SHARE))
+        if whole:  # its scales depend on the left too, and no shard follows it
+            keeper = Keeper()
+        found = survey(product, rows, whole, budget, keeper)
+        self._plan = plan = plan or make_plan(product, rows, selection, found, budget)
         self._row_scales = found.row_scales
         self._ranker = Ranker(product, selection, (found.row_scales, found.column_scales))
 
-        right = scaled_right(product.right, found.column_scales, budget)
-        self._head = Head(right, plan.head, found, budget // 2) if len(plan.head) else None
-        in_head = torch.zeros_like(right.starts, dtype=torch.bool).index_fill_(0, plan.head, True)
+        sources, head, parts = [product.right], plan.head, part_pairs(found)
+        scale = partial(scaled_right, product.right, found.column_scales, budget)
+        right = keeper.reused("scaled", sources, scale)
+        self._head = None
+        if len(head):  # one that another shard chose will do, if it is of about this size
+            name = ("head", len(head).bit_length(), *parts)
+            lay_out = partial(Head, right, head, found, budget // 2)
+            self._head = keeper.reused(name, sources, lay_out)
+            head = self._head.inner
+        in_head = torch.zeros_like(right.starts, dtype=torch.bool).index_fill_(0, head, True)
         self._tail = _blanked(right, in_head)
-        depth = len(plan.head) * len(part_pairs(found))
+        depth = len(head) * len(parts)
         self._dense_row_bytes = dense_row_bytes(right.width, selection.k, depth, plan.mirrored)
 
     def fill(self, result: TopK) -> None:

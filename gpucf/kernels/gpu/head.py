@@ -31,6 +31,7 @@ def part_pairs(survey: Survey) -> list[tuple[int, int]]:
 class Head:
     def __init__(self, right: Sparse, inner: Tensor, survey: Survey, budget: int) -> None:
         """Lay out the rows `inner` of the scaled right operand."""
+        self.inner = inner
         self._left_parts, right_parts = zip(*part_pairs(survey), strict=True)
         self._slabs = triton.cdiv(len(inner), SLAB)
         self._slab_size = _aligned(triton.cdiv(len(inner), self._slabs))
@@ -41,6 +42,10 @@ class Head:
         for span, block in row_blocks(right, inner, budget):
             depths, columns, values = block.entries()
             self._fill(self._right, right_parts, columns, depths + span.start, values)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._right.nbytes + self._depths.nbytes
 
     def dots(
         self, height: int, slots: Tensor, inner: Tensor, values: Tensor, first_column: int

@@ -10,7 +10,8 @@ from gpucf.kernels.gpu.ranker import ranking_bytes
 from gpucf.kernels.gpu.survey import Survey
 from gpucf.kernels.operands import Product, Selection
 
-# Picoseconds on an H100. Only the ratios matter, and they never change a result.
+# Estimates of picoseconds on an H100: these kernels have not been timed on a GPU. Only the ratios
+# matter, and they never change a result.
 ATOMIC_PS = 12.0  # one sparse product added to a dense tile
 HASHED_PS = 60.0  # one sparse product added to a hash table, with its share of the ranking
 CELL_PS = 3.5  # writing and ranking one cell of a dense tile

@@ -82,6 +82,7 @@ class Ranker:
             keys.shape[1],
             places,
             self._columns_by_rank,
+            len(self._columns_by_rank),
             *result,
             self._selection.k,
             int(self._selection.least),
@@ -206,6 +207,7 @@ def _unpack(
     count,
     places,
     columns_by_rank,
+    width,
     columns,
     scores,
     k,
@@ -220,5 +222,6 @@ def _unpack(
     size = tl.abs(level).to(tl.float32, bitcast=True)
     target = tl.load(places + at // count, live, 0) * k + at % count
     rank = 0x7FFFFFFF - (key & 0x7FFFFFFF)
-    tl.store(columns + target, tl.load(columns_by_rank + rank, live, -1), live)
+    # A faulty kernel's key must not lead out of bounds, which would take the GPU from torch too.
+    tl.store(columns + target, tl.load(columns_by_rank + rank, live & (rank < width), -1), live)
     tl.store(scores + target, tl.where(level < 0, -size, size), live)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import torch
 from torch import Tensor
 
+from gpucf.kernels.keeping import Keeper
 from gpucf.kernels.operands import Product, Sparse
 from gpucf.kernels.plain import weighted_entries
 from gpucf.kernels.tiling import row_blocks
@@ -29,14 +30,23 @@ class Survey:
     whole: bool  # all of a symmetric product, with the same scale for a row as for its column
 
 
-def survey(product: Product, rows: Tensor, whole: bool, budget: int) -> Survey:
+@dataclass(frozen=True)
+class _Columns:
+    squares: Tensor  # float64 [columns]: the sum of each one's
+    is_half: bool
+
+    @property
+    def size_bytes(self) -> int:
+        return self.squares.nbytes
+
+
+def survey(product: Product, rows: Tensor, whole: bool, budget: int, keeper: Keeper) -> Survey:
     left, right = product.left, product.right
     rows = _all_rows(left) if whole else rows.unique()
     counts = right.counts()
     row_products, uses = torch.zeros_like(left.starts), torch.zeros_like(counts)
     row_squares = rows.new_zeros(left.height, dtype=torch.float64)
-    column_squares = rows.new_zeros(right.width, dtype=torch.float64)
-    left_is_half = right_is_half = True
+    left_is_half = True
     for span, block in row_blocks(left, rows, budget):
         slots, inner, values = weighted_entries(product, block)
         owners = rows[span][slots]
@@ -44,10 +54,8 @@ def survey(product: Product, rows: Tensor, whole: bool, budget: int) -> Survey:
         row_squares.index_add_(0, owners, values.square())
         uses += inner.bincount(minlength=len(uses))
         left_is_half = left_is_half and _is_half(values)
-    for _, block in row_blocks(right, _all_rows(right), budget):
-        _, columns, values = block.entries()
-        column_squares.index_add_(0, columns, values.square())
-        right_is_half = right_is_half and _is_half(values)
+    columns = keeper.reused("columns", [right], lambda: _survey_columns(right, budget))
+    column_squares = columns.squares
     if whole:
         row_squares = column_squares = row_squares.maximum(column_squares)
     row_norms, column_norms = row_squares.sqrt(), column_squares.sqrt()
@@ -58,7 +66,7 @@ def survey(product: Product, rows: Tensor, whole: bool, budget: int) -> Survey:
         _scales(row_norms),
         _scales(column_norms),
         left_is_half,
-        right_is_half,
+        columns.is_half,
         bool(reach <= WIDEST_RANGE),
         whole,
     )
@@ -73,6 +81,15 @@ def scaled_right(right: Sparse, column_scales: Tensor, budget: int) -> Sparse:
     return replace(
         right, values=scaled, binary=False, offset=0.0, row_offsets=None, column_offsets=None
     )
+
+
+def _survey_columns(right: Sparse, budget: int) -> _Columns:
+    squares, is_half = right.starts.new_zeros(right.width, dtype=torch.float64), True
+    for _, block in row_blocks(right, _all_rows(right), budget):
+        _, columns, values = block.entries()
+        squares.index_add_(0, columns, values.square())
+        is_half = is_half and _is_half(values)
+    return _Columns(squares, is_half)
 
 
 def _all_rows(matrix: Sparse) -> Tensor:

@@ -1,4 +1,4 @@
-"""Compile, without a GPU, the kernels that the warm-up launches and then those that work does."""
+"""Compile, without a GPU, the kernels that the warm-up, the self-check and real work launch."""
 
 import json
 
@@ -8,6 +8,7 @@ import triton
 from triton.backends.compiler import GPUTarget
 from triton.runtime.jit import JITFunction
 
+from gpucf.kernels import checking
 from gpucf.kernels.gpu import TritonBackend, plan
 from gpucf.kernels.plain import TorchBackend
 from tests.kernels import cases
@@ -56,7 +57,11 @@ def main():
     backend.warm_up()
     warmed = sorted(compiled.values())
     work(backend)
-    print(json.dumps({"warmed": warmed, "all": sorted(compiled.values())}))
+    every = sorted(compiled.values())
+    compiled.clear()
+    for _, is_right in checking.paths(backend):
+        is_right()
+    print(json.dumps({"warmed": warmed, "all": every, "checked": sorted(compiled.values())}))
 
 
 if __name__ == "__main__":

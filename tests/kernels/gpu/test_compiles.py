@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 
-def test_warm_up_compiles_every_kernel_for_hopper(pytestconfig):
+def test_warm_up_and_self_check_reach_every_kernel_for_hopper(pytestconfig):
     environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
     done = subprocess.run(
         [sys.executable, "-m", "tests.kernels.gpu.compile_for_hopper"],
@@ -16,4 +16,4 @@ def test_warm_up_compiles_every_kernel_for_hopper(pytestconfig):
     assert done.returncode == 0, done.stderr
     kernels = json.loads(done.stdout)
     assert set(kernels["warmed"]) == {"_add_products", "_keep_largest", "_make_keys", "_unpack"}
-    assert kernels["all"] == kernels["warmed"]
+    assert kernels["all"] == kernels["warmed"] == kernels["checked"]

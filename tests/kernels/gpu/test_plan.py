@@ -5,6 +5,7 @@ import torch
 
 from gpucf.kernels.gpu.plan import make_plan
 from gpucf.kernels.gpu.survey import Survey, survey
+from gpucf.kernels.keeping import Keeper
 from gpucf.kernels.operands import Product, Sparse
 from tests.kernels.cases import cosines, selection
 
@@ -54,5 +55,5 @@ def test_wide_sparse_rows_get_hash_tables():
     ],
 )
 def test_plain_stars_need_no_low_part(options, expected):
-    found = survey(cosines([[4.5, 1], [0.5, 3]], **options), torch.arange(2), True, GB)
+    found = survey(cosines([[4.5, 1], [0.5, 3]], **options), torch.arange(2), True, GB, Keeper())
     assert (found.left_is_half, found.right_is_half) == expected
