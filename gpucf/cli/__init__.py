@@ -3,13 +3,24 @@
 A command is a plain function. Register it below with `add("Heading in the help", function)`.
 """
 
-from gpucf.cli import demo, lists, pairs, processes, quality, serve, transfer, upkeep, writes
+from gpucf.cli import (
+    demo,
+    doctor,
+    lists,
+    pairs,
+    processes,
+    quality,
+    serve,
+    transfer,
+    upkeep,
+    writes,
+)
 from gpucf.cli.application import add, app
 
 __all__ = ["add", "app", "main"]
 
 add("Run the service", demo.demo, processes.up, processes.worker, serve.serve)
-add("Look after it", upkeep.status, upkeep.recompute, writes.configure)
+add("Look after it", upkeep.status, doctor.doctor, upkeep.recompute, writes.configure)
 add("Load and export", transfer.load, transfer.export)
 add("Ask", lists.recommend, lists.recommend_for, lists.recommend_again, lists.trending)
 add("Ask", lists.similar_users, lists.similar_items)
