@@ -2,7 +2,7 @@
 
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: demo test bench gpu
+.PHONY: demo test bench gpu gpu-quick
 
 # `make demo FILE=ratings.csv` uses your ratings in place of generated ones.
 demo:
@@ -26,6 +26,10 @@ bench:
 gpu:
 	@scripts/set-up.sh dev,bench
 	.venv/bin/python -c 'import sys, torch; torch.cuda.is_available() or sys.exit("torch sees no GPU")'
-	.venv/bin/pytest tests/kernels tests/engine tests/client
+	.venv/bin/pytest tests/kernels tests/cuda tests/engine tests/client
 	.venv/bin/python -m benchmarks --device cuda $(ARGS)
 	.venv/bin/python -m benchmarks --device cuda --memory-gb 4 --suites bulk --shapes movies-25m --output benchmark-results/4gb
+
+# The part of that which says the most, with no network and within ten minutes.
+gpu-quick:
+	@scripts/gpu-quick.sh
