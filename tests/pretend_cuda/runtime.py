@@ -1,7 +1,6 @@
 """Standing in for `torch.cuda` and for Triton's launcher."""
 
 import ctypes
-import sys
 import threading
 from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
@@ -35,6 +34,8 @@ def pretend_cuda():
         stack.enter_context(_interpreted_launches())
         stack.enter_context(_lent_device_guard())
         stack.enter_context(_dispatching())
+        run_thread = _dispatching()(threading.Thread._bootstrap_inner)
+        stack.enter_context(patch.object(threading.Thread, "_bootstrap_inner", run_thread))
         yield
 
 
@@ -107,20 +108,12 @@ def _lent_device_guard():
 
 @contextmanager
 def _dispatching():
-    def enter_thread():
-        torch._C._set_only_lift_cpu_tensors(True)  # so that torch.tensor(device=...) is dispatched
-        torch._C._push_on_torch_dispatch_stack(Factories())
-
-    def on_first_call(*_):
-        sys.setprofile(None)
-        enter_thread()
-
-    lifted, profile = torch._C._only_lift_cpu_tensors(), threading.getprofile()
-    enter_thread()
-    threading.setprofile(on_first_call)
+    """On this thread."""
+    lifted = torch._C._only_lift_cpu_tensors()
+    torch._C._set_only_lift_cpu_tensors(True)  # so that torch.tensor(device=...) is dispatched
+    torch._C._push_on_torch_dispatch_stack(Factories())
     try:
         yield
     finally:
-        threading.setprofile(profile)
         torch._C._pop_torch_dispatch_stack(None)
         torch._C._set_only_lift_cpu_tensors(lifted)
