@@ -48,7 +48,8 @@ def _machine() -> Iterator[str]:
 def _back_ends(compute: Compute, problems: list[str]) -> Iterator[str]:
     """Numba comes first, since the others are timed against it."""
     from gpucf.kernels import timing
-    from gpucf.kernels.choose import CPU, checked, place
+    from gpucf.kernels.choose import checked, place
+    from gpucf.kernels.transfer import CPU
 
     cpu_s, gpus = None, _gpus(compute)
     yield from map(_card, gpus)

@@ -2,35 +2,35 @@
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from gpucf.data.numbering import UNKNOWN
-from gpucf.data.records import Records, firsts
-from gpucf.engine.lists import Lists, at_most
+from gpucf.data.records import Mask, Records, firsts
+from gpucf.engine.ids import Positions
+from gpucf.engine.lists import Lists, at_most, on_device
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
 from gpucf.engine.uses import Reader, Uses
 from gpucf.kernels.operands import Selection, Sparse
-from gpucf.kernels.transfer import to_device, to_host
+from gpucf.kernels.transfer import all_to_device
 
 _HALF_LIFE = 0.5  # of the user's own interactions
 _AMOUNT_POWER = 0.15
 _TREND, _POPULARITY = 0.5, 0.1
 
 
-def recommend_again(model: Model, users: Tensor, n: int, allowed: Tensor | None) -> Lists:
+def recommend_again(model: Model, users: Positions, n: int, allowed: Mask | None) -> Lists:
     """Only what a user liked is listed. An UNKNOWN user gets an empty list."""
     device, ids = model.backend.device, model.matrix.ids["item"]
-    rows = to_host(users).astype(np.int32)
+    rows = users.astype(np.int32)
     habits = _habits(model.fit.reader, model.ledger.of_users(np.unique(rows[rows != UNKNOWN])))
     bounds = (habits.users.searchsorted(rows), habits.users.searchsorted(rows, "right"))
-    arrays = (to_device(array, device) for array in (*bounds, habits.items, habits.likings))
-    starts, ends, items, weights = arrays
+    starts, ends, items, weights = all_to_device((*bounds, habits.items, habits.likings), device)
     each = torch.arange(len(users), device=device)
     one_each = Sparse(each, each + 1, each.int(), torch.ones(len(users), device=device), len(users))
     own = Term("user", one_each, Sparse(starts, ends, items, weights, ids.capacity))
     [(_, product)] = Scores([own], model.trends.boosts(_TREND, _POPULARITY)).products(model.backend)
-    selection = Selection(at_most(n, ids.capacity), ids.tie_order(), 0.0, allowed=allowed)
+    mask = on_device(model, allowed)
+    selection = Selection(at_most(n, ids.capacity), ids.tie_order(), 0.0, allowed=mask)
     return Lists.of(model.backend.top_k(product, each, selection))
 
 

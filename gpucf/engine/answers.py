@@ -10,13 +10,14 @@ from torch import Tensor
 from gpucf.engine.again import recommend_again
 from gpucf.engine.audience import Audience
 from gpucf.engine.explanation import explain_prediction, explain_score
+from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, allowed, at_most, rankings
 from gpucf.engine.model import Model
-from gpucf.engine.popularity import most_popular
+from gpucf.engine.popularity import demand, most_popular
 from gpucf.engine.prediction import predict
 from gpucf.engine.recommendation import recommend, recommend_for
 from gpucf.engine.similarity import similar, similar_pairs, similarity
-from gpucf.kernels.transfer import to_host
+from gpucf.kernels.transfer import to_device, to_host
 from gpucf.queries import (
     SIDES,
     ExplainQuery,
@@ -50,7 +51,7 @@ def answer(model: Model, query: Query) -> object:
             return rankings(model, "item", found, query.offset)[0]
         case TrendingQuery():
             mask = allowed(model, "item", query)
-            found = most_popular(model, model.trends.demand(), query.depth, mask)
+            found = most_popular(model, demand, query.depth, mask)
             return rankings(model, "item", found, query.offset)[0]
         case SimilarityQuery():
             return similarity(model, query.side, query.a, query.b)
@@ -79,8 +80,9 @@ def answer_in_pieces(model: Model, query: ListQuery, hide: bool = True) -> Itera
     if len(rows) * query.depth <= _ENTRIES_AS_OBJECTS:
         yield rankings(model, target, _lists(model, query, rows, hide), query.offset)
         return
-    for some in rows.split(_ENTRIES_AS_ARRAYS // query.depth):
-        parts = _lists(model, query, some, hide)
+    at_once = _ENTRIES_AS_ARRAYS // query.depth
+    for start in range(0, len(rows), at_once):
+        parts = _lists(model, query, rows[start : start + at_once], hide)
         step = _ENTRIES_AS_OBJECTS // max(query.depth, _ENTRIES_IN_ANY_RANKING)
         for piece in zip(*(part.split(step) for part in parts), strict=True):
             yield rankings(model, target, Lists(*piece), query.offset)
@@ -94,7 +96,7 @@ def answer_all(
     owner, target = SIDES[kind]
     if rows is None:
         rows = model.matrix.live(owner).nonzero().flatten()
-    columns, scores, personal = _lists(model, query, rows, hide)
+    columns, scores, personal = _lists(model, query, to_host(rows), hide)
     if columns.shape[1] < query.n:
         missing = (0, query.n - columns.shape[1])
         columns = torch.nn.functional.pad(columns, missing, value=-1)
@@ -111,9 +113,9 @@ def answer_all(
     )
 
 
-def _lists(model: Model, query: ListQuery, rows: Tensor, hide: bool) -> Lists:
+def _lists(model: Model, query: ListQuery, rows: Positions, hide: bool) -> Lists:
     if query.kind in ("user_ratings", "item_ratings"):
-        return _ratings(model, query, rows)
+        return _ratings(model, query, to_device(rows, model.backend.device))
     target = SIDES[query.kind][1]
     mask = allowed(model, target, query, hide)
     if query.kind == "recommend":

@@ -4,17 +4,17 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.blocks import ROWS_PER_BLOCK, in_parallel
 from gpucf.data.lazy import cached_property
 from gpucf.data.numbering import UNKNOWN
+from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
 from gpucf.engine.uses import Uses
 from gpucf.kernels.operands import Sparse
-from gpucf.kernels.transfer import to_device, to_host
+from gpucf.kernels.transfer import all_to_device, all_to_host, to_device
 from gpucf.queries import HistoryQuery
 
 LATEST_ITEMS = 30  # of a history, which speak for the user; those of one moment stay together
@@ -35,13 +35,19 @@ class Audience:
     model: Model
     ratings: Sparse
     likings: Sparse
-    users: Tensor | None = None  # positions, for stored users
-    order: Tensor | None = None  # for a history, its items from the earliest on
+    order: Positions  # on the host: the users, or a history's items from the earliest on
+    users: Tensor | None = None  # for stored users, the same on the device
 
     @classmethod
-    def of_users(cls, model: Model, users: Tensor) -> "Audience":
-        likings = model.vectors.rows("user", "liking").take(users)
-        return cls(model, model.matrix.rows("user").take(users), likings, users)
+    def of_users(cls, model: Model, positions: Positions) -> "Audience":
+        users = to_device(positions, model.backend.device)
+        ratings, likings = model.matrix.rows("user"), model.vectors.rows("user", "liking")
+        own = ratings.take(users)
+        if likings.starts is ratings.starts:  # a view, so the same entries
+            likings = replace(likings, starts=own.starts, ends=own.ends)
+        else:
+            likings = likings.take(users)
+        return cls(model, own, likings, positions, users)
 
     @classmethod
     def of_history(cls, model: Model, query: HistoryQuery) -> "Audience":
@@ -49,14 +55,15 @@ class Audience:
         is_implicit = model.fit.feedback == "implicit"
         liked = 1.0 if is_implicit else model.fit.usual_scale[1]
         ratings = [liked if rating is None else rating for rating in query.ratings]
-        values = torch.tensor(ratings, dtype=torch.float32, device=items.device)
-        columns, values = items[items != UNKNOWN].int(), values[items != UNKNOWN]
+        items, values = items[items != UNKNOWN], np.array(ratings, np.float32)[items != UNKNOWN]
+        entries = (np.zeros(len(items), np.int32), items.astype(np.int32), values)
+        rows, columns, stored = all_to_device(entries, model.backend.device)
         width = model.matrix.ids["item"].capacity
-        history = model.backend.from_entries(torch.zeros_like(columns), columns, values, 1, width)
+        history = model.backend.from_entries(rows, columns, stored, 1, width)
         likings = model.vectors.read(history, "liking")
         if is_implicit and all(rating > 0 for rating in ratings):
             likings = replace(history, binary=True)  # so that no dislikes are looked for
-        return cls(model, history, likings, order=columns)
+        return cls(model, history, likings, items)
 
     def __len__(self) -> int:
         return self.ratings.height
@@ -66,35 +73,27 @@ class Audience:
         return self.model.fit.reuse(("recent", len(self)), self._recent)
 
     def _recent(self) -> Recent:
-        device = self.ratings.device
         if self.users is None:
-            assert self.order is not None
-            _, items, likings = map(to_host, self.likings.entries())
-            uses = Uses(0 * items, items, likings, to_host(self.order).argsort())
+            _, items, likings = all_to_host(self.likings.entries())
+            uses = Uses(0 * items, items, likings, self.order.argsort())
             rows, parts = np.zeros(1, np.int32), [_latest(uses)]
         else:
-            rows, fit, ledger = (
-                to_host(self.users).astype(np.int32),
-                self.model.fit,
-                self.model.ledger,
-            )
-            reader, pieces = fit.reader, [rows]
+            rows, ledger = self.order.astype(np.int32), self.model.ledger
+            reader, pieces = self.model.fit.reader, [rows]
             if len(rows) > 1:
-                count = int(self.ratings.counts().sum()) // ROWS_PER_BLOCK + 1
-                pieces = np.array_split(np.unique(rows), count)
+                entries = int(self.model.matrix.counts("user", self.order).sum())
+                pieces = np.array_split(np.unique(rows), entries // ROWS_PER_BLOCK + 1)
             parts = in_parallel(lambda users: _latest(reader.uses(ledger.of_users(users))), pieces)
         owners, items, likings, steps = map(np.concatenate, zip(*parts, strict=True))
         arrays = (
             owners.searchsorted(rows),
             owners.searchsorted(rows, "right"),
-            items,
-            likings,
+            items.astype(np.int32, copy=False),
+            likings.astype(np.float32, copy=False),
             steps,
         )
-        starts, ends, columns, values, steps_back = (to_device(a, device) for a in arrays)
-        return Recent(
-            Sparse(starts, ends, columns.int(), values.float(), self.ratings.width), steps_back
-        )
+        starts, ends, columns, values, steps_back = all_to_device(arrays, self.ratings.device)
+        return Recent(Sparse(starts, ends, columns, values, self.ratings.width), steps_back)
 
 
 def _latest(uses: Uses) -> tuple[NDArray[np.generic], ...]:

@@ -89,9 +89,7 @@ class Batch:
             return len(write.interactions)
         side, ids = cast(Side, self._family), set(write.ids) - self._deleted
         self._deleted |= ids
-        rows, positions = matrix.rows(side), matrix.ids[side].numbering.find(ids).tolist()
-        known = (at for at in positions if UNKNOWN < at < rows.height)
-        return sum(int(rows.ends[at]) - int(rows.starts[at]) for at in known)
+        return int(matrix.counts(side, matrix.ids[side].find(ids)).sum())
 
     def change(self, ledger: Ledger, matrix: Matrix) -> tuple[Change, Times]:
         """With the times of the rows that it adds."""

@@ -4,22 +4,20 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
-import torch
-from torch import Tensor
+import numpy as np
 
+from gpucf.data.records import Mask
 from gpucf.engine.ids import Ids
-from gpucf.engine.rows import padded
 from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
 
 _MASKS_KEPT = MAX_TAGS + 50
 
 
-def mask_of(ids: Ids, names: Iterable[str]) -> Tensor:
+def mask_of(ids: Ids, names: Iterable[str]) -> Mask:
     """True at the positions of the names. Unknown ones are ignored."""
-    positions = ids.find(names)
-    mask = torch.zeros(ids.capacity + 1, dtype=torch.bool, device=positions.device)
-    mask[positions] = True  # UNKNOWN lands in the extra slot
+    mask = np.zeros(ids.capacity + 1, bool)
+    mask[ids.find(names)] = True  # UNKNOWN lands in the extra slot
     return mask[:-1]
 
 
@@ -32,9 +30,9 @@ class _Members:
         self._covered = len(ids.names)
         self._mask = mask_of(ids, names)
 
-    def mask(self) -> Tensor:
+    def mask(self) -> Mask:
         if self._covered < len(self._ids.names):
-            self._mask = padded(self._mask, self._ids.capacity)
+            self._mask = np.pad(self._mask, (0, self._ids.capacity - len(self._mask)))
             new = self._ids.names[self._covered :]
             self._covered += len(new)
             self.set([name for name in new if name in self._names], True)
@@ -74,14 +72,14 @@ class Catalogue:
         if None in self._members:
             self._members[None].set(ids, hidden)
 
-    def shown(self, ids: Ids) -> Tensor:
+    def shown(self, ids: Ids) -> Mask:
         return ~self._mask(ids, None)
 
-    def tagged(self, ids: Ids, tags: Iterable[str]) -> Tensor:
+    def tagged(self, ids: Ids, tags: Iterable[str]) -> Mask:
         """True for the items that have any of the tags."""
-        return reduce(torch.logical_or, (self._mask(ids, tag) for tag in tags))
+        return reduce(np.logical_or, (self._mask(ids, tag) for tag in tags))
 
-    def _mask(self, ids: Ids, tag: str | None) -> Tensor:
+    def _mask(self, ids: Ids, tag: str | None) -> Mask:
         if self._ids is not ids:
             self._members, self._ids = {}, ids
         names = self.hidden if tag is None else self._tagged.get(tag, set())

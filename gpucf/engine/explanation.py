@@ -13,6 +13,7 @@ from gpucf.engine.prediction import Ballot, ballot, predict
 from gpucf.engine.reasons import reasons
 from gpucf.engine.scores import Term
 from gpucf.kernels.operands import Selection, Sparse
+from gpucf.kernels.transfer import all_to_device
 from gpucf.queries import Side
 from gpucf.results import Contribution, Explanation
 
@@ -20,10 +21,11 @@ _SOURCES: dict[Side, Literal["users", "items"]] = {"user": "users", "item": "ite
 
 
 def explain_score(model: Model, user: str, item: str) -> Explanation:
-    items, users = model.matrix.require("item", [item]), model.matrix.find("user", [user])
-    if users == UNKNOWN:
+    asked, asker = model.matrix.require("item", [item]), model.matrix.find("user", [user])
+    if asker == UNKNOWN:
         return Explanation(0.0, 0.0, "users", [], "unknown user")
-    scores = model.method.score(Audience.of_users(model, users))
+    users, items = all_to_device([asker, asked], model.backend.device)
+    scores = model.method.score(Audience.of_users(model, asker))
     boost = 1.0 if scores.boosts is None else float(scores.boosts[items])
     sides = sorted({term.inner for term in scores.terms})
     terms: list[Contribution] = []
@@ -58,7 +60,8 @@ def explain_prediction(model: Model, user: str, item: str) -> Explanation:
     side: Side = "item" if method in ("item", "baseline") else "user"
     if fallback:
         return Explanation(value, value, _SOURCES[side], [], fallback)
-    users, items = model.matrix.find("user", [user]), model.matrix.find("item", [item])
+    pair = model.matrix.find("user", [user]), model.matrix.find("item", [item])
+    users, items = all_to_device(pair, model.backend.device)
     if method == "average":
         _, voters, votes = model.matrix.rows("item").take(items).entries()
         similarities, damping = torch.ones_like(votes), 0.0

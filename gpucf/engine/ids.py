@@ -1,4 +1,4 @@
-"""A side's ids, with their positions and their order as tensors."""
+"""A side's ids, with their positions and their order."""
 
 from bisect import bisect_left
 from collections.abc import Iterable
@@ -10,6 +10,9 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.numbering import Numbering
+from gpucf.kernels.transfer import to_device
+
+Positions = NDArray[np.int64]
 
 
 class Ids:
@@ -17,6 +20,7 @@ class Ids:
         self.numbering = numbering
         self._device = device
         self._ascending = np.empty(0, np.int32)  # positions, in id order
+        self._ranks = np.empty(0, np.int32)
         self._tie_order = torch.empty(0, dtype=torch.int32, device=device)
 
     @property
@@ -27,20 +31,25 @@ class Ids:
     def capacity(self) -> int:
         return self.numbering.capacity
 
-    def find(self, ids: Iterable[str]) -> Tensor:
+    def find(self, ids: Iterable[str]) -> Positions:
         """Positions, with UNKNOWN for an id that was never added."""
-        return torch.from_numpy(self.numbering.find(ids)).to(self._device)
+        return self.numbering.find(ids)
 
     def at(self, positions: Tensor) -> list[str]:
         return list(map(self.names.__getitem__, positions.tolist()))
 
-    def tie_order(self) -> Tensor:
+    def ranks(self) -> NDArray[np.int32]:
         """Each position's rank in id order. Spare positions come last."""
-        if len(self._ascending) < len(self.names) or len(self._tie_order) < self.capacity:
-            self._ascending = self._with_new_ids()
-            ranks = np.arange(self.capacity, dtype=np.int32)
-            ranks[self._ascending] = ranks[: len(self._ascending)].copy()
-            self._tie_order = torch.from_numpy(ranks).to(self._device)
+        if len(self._ascending) < len(self.names) or len(self._ranks) < self.capacity:
+            ascending, ranks = self._with_new_ids(), np.arange(self.capacity, dtype=np.int32)
+            ranks[ascending] = ranks[: len(ascending)].copy()
+            self._tie_order = to_device(ranks, self._device)
+            self._ascending, self._ranks = ascending, ranks
+        return self._ranks
+
+    def tie_order(self) -> Tensor:
+        """The ranks, on the device."""
+        self.ranks()
         return self._tie_order
 
     def detached(self) -> "Ids":

@@ -1,25 +1,31 @@
 """Ranked positions: computed in tiles, filtered, and turned into results with ids."""
 
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from functools import reduce
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.data.records import Mask
 from gpucf.engine.catalogue import mask_of
+from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import TopK
-from gpucf.kernels.transfer import to_host
+from gpucf.kernels.transfer import all_to_host, to_device
 from gpucf.queries import Page, Side
 from gpucf.results import Ranking
+
+Some = TypeVar("Some", Tensor, Positions)
 
 _BYTES_PER_ENTRY = 12  # a column, a score and a working copy of it
 
 
 class Lists(NamedTuple):
-    """[rows, k], best first. A short row ends in column -1."""
+    """[rows, k], best first. A short row ends in column -1. Popular items alone lie on the host."""
 
     columns: Tensor
     scores: Tensor
@@ -44,19 +50,20 @@ def rows_per_tile(model: Model, width: int) -> int:
     return max(model.backend.memory_bytes // (width * _BYTES_PER_ENTRY), 1)
 
 
-def tiles(model: Model, rows: Tensor, width: int) -> Iterator[Tensor]:
-    fitting = rows_per_tile(model, width)
-    if len(rows) <= fitting:
+def tiles(model: Model, rows: Some, width: int) -> Iterator[Some]:
+    if len(rows) <= 1:  # asking a GPU for its free memory is slow
         yield rows
-    else:
-        yield from rows.chunk(-(-len(rows) // fitting))
+        return
+    size = math.ceil(len(rows) / math.ceil(len(rows) / rows_per_tile(model, width)))
+    for start in range(0, len(rows), size):
+        yield rows[start : start + size]
 
 
-def tiled(model: Model, rows: Tensor, width: int, rank: Callable[[Tensor], Lists]) -> Lists:
+def tiled(model: Model, rows: Some, width: int, rank: Callable[[Some], Lists]) -> Lists:
     return Lists.joined([rank(tile) for tile in tiles(model, rows, width)])
 
 
-def allowed(model: Model, side: Side, page: Page, hide: bool = True) -> Tensor | None:
+def allowed(model: Model, side: Side, page: Page, hide: bool = True) -> Mask | None:
     """A mask of the positions that pass the page's filters, or None if all do."""
     ids, masks = model.matrix.ids[side], []
     if side == "item" and hide and model.catalogue.hidden:
@@ -67,19 +74,24 @@ def allowed(model: Model, side: Side, page: Page, hide: bool = True) -> Tensor |
         masks.append(mask_of(ids, page.only))
     if page.exclude:
         masks.append(~mask_of(ids, page.exclude))
-    return torch.stack(masks).all(0) if masks else None
+    return reduce(np.logical_and, masks) if masks else None
 
 
-def among_live(model: Model, side: Side, mask: Tensor | None) -> Tensor:
-    live = model.matrix.live(side)
+def among_live(model: Model, side: Side, mask: Mask | None) -> Mask:
+    live = model.kept(("live", side), lambda: model.matrix.live_on_host(side))
     return live if mask is None else live & mask
+
+
+def on_device(model: Model, mask: Mask | None) -> Tensor | None:
+    return None if mask is None else to_device(mask, model.backend.device)
 
 
 def rankings(model: Model, side: Side, lists: Lists, offset: int = 0) -> list[Ranking]:
     name_at, now = model.matrix.ids[side].names.__getitem__, time.time()
-    columns, scores = to_host(lists.columns)[:, offset:], to_host(lists.scores)[:, offset:]
+    columns, scores, counts = all_to_host(lists)
+    columns, scores = columns[:, offset:], scores[:, offset:]
     lengths = np.count_nonzero(columns >= 0, axis=1).tolist()
-    rows = zip(columns.tolist(), scores.tolist(), lengths, lists.personal.tolist(), strict=True)
+    rows = zip(columns.tolist(), scores.tolist(), lengths, counts.tolist(), strict=True)
     return [
         Ranking(
             list(map(name_at, positions[:length])),

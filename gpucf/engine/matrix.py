@@ -1,6 +1,6 @@
 """Each pair's value and liking, held both by user and by item, with their ids."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import partial
@@ -14,9 +14,9 @@ from torch import Tensor
 from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
 from gpucf.data.numbering import UNKNOWN, Numbering
-from gpucf.data.records import pairs_of
+from gpucf.data.records import Mask, pairs_of
 from gpucf.data.runs import ByUser
-from gpucf.engine.ids import Ids
+from gpucf.engine.ids import Ids, Positions
 from gpucf.engine.rows import Rows, spare_for
 from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
@@ -98,14 +98,24 @@ class Matrix:
         """A mask of the positions that have ratings."""
         return self.rows(side).ends > self.rows(side).starts
 
-    def find(self, side: Side, ids: Sequence[str]) -> Tensor:
-        """Positions, with UNKNOWN for an id that has no ratings."""
-        positions, rows = self.ids[side].find(ids), self.rows(side)
-        if rows.height:
-            positions.masked_fill_(rows.starts[positions] == rows.ends[positions], UNKNOWN)
+    def live_on_host(self, side: Side) -> Mask:
+        starts, ends = self._values[side].bounds()
+        return ends > starts
+
+    def counts(self, side: Side, positions: Positions) -> NDArray[np.int64]:
+        """How many ratings each has. UNKNOWN has none, nor has an id that is still to be set."""
+        starts, ends = self._values[side].bounds()
+        counts, held = np.zeros_like(positions), (positions >= 0) & (positions < len(ends))
+        counts[held] = ends[positions[held]] - starts[positions[held]]
+        return counts
+
+    def find(self, side: Side, ids: Iterable[str]) -> Positions:
+        """With UNKNOWN for an id that has no ratings."""
+        positions = self.ids[side].find(ids)
+        positions[self.counts(side, positions) == 0] = UNKNOWN
         return positions
 
-    def require(self, side: Side, ids: Sequence[str]) -> Tensor:
+    def require(self, side: Side, ids: Sequence[str]) -> Positions:
         positions = self.find(side, ids)
         listed = positions.tolist()
         if UNKNOWN in listed:
@@ -116,9 +126,12 @@ class Matrix:
         """The users and the items of the pairs that those ids are in."""
         positions = self.find(side, ids)
         positions = positions[positions != UNKNOWN]
-        local_rows, others, _ = self.rows(side).take(positions).entries()
-        at = {side: positions[local_rows], OTHER[side]: others}
-        return to_host(at["user"].int()), to_host(at["item"].int())
+        rows = self.rows(side).take(to_device(positions, self.backend.device))
+        at = {
+            side: positions.astype(np.int32).repeat(self.counts(side, positions)),
+            OTHER[side]: to_host(rows.columns[rows.locate()[1]]),
+        }
+        return at["user"], at["item"]
 
     def shape(self) -> tuple[int, int]:
         return self.ids["user"].capacity, self.ids["item"].capacity

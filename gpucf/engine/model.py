@@ -1,8 +1,8 @@
 """The state of one data set, and how writes change it."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, cast
 
 from gpucf.data.blocks import give_back_memory
 from gpucf.data.interactions import Interactions
@@ -29,6 +29,8 @@ from gpucf.writes import Write
 
 if TYPE_CHECKING:
     from gpucf.engine.methods.method import Method
+
+T = TypeVar("T")
 
 REFIT_SHARE = 0.05  # of the ratings that must change before the statistics are fitted again
 ALWAYS_REFIT_UP_TO = 1000  # ratings
@@ -101,6 +103,12 @@ class Model:
     def has_changed(self) -> bool:
         """Since the fit."""
         return self._changes > 0
+
+    def kept(self, key: Hashable, derive: Callable[[], T]) -> T:
+        """`derive`'s result, which is kept under that key until the matrix or the fit changes."""
+        if key not in self._kept:
+            self._kept[key] = derive()
+        return cast(T, self._kept[key])
 
     def under(self, settings: Settings, choice: Choice | None = None) -> "Model":
         """A view for asking, under settings that leave the matrix as it is."""
@@ -287,6 +295,7 @@ class Model:
     def _commit(self, change: Change, times: Times) -> Cells:
         """The matrix first: if the device runs out of memory, neither has changed."""
         cells = self._signal.changed(change, self.ledger.events)
+        self._kept.clear()
         self.matrix.set(cells)
         self.ledger.commit(change)
         if not self._refit_due():
@@ -318,6 +327,7 @@ class Model:
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self.matrix.shape()
         self._changes = 0
+        self._kept: dict[Hashable, Any] = {}
 
     def _refit_due(self) -> bool:
         fitted = self.fit.rating_count

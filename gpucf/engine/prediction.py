@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import torch
+import numpy as np
 from torch import Tensor
 
 from gpucf.data.numbering import UNKNOWN
+from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
+from gpucf.engine.trend import Floats
 from gpucf.engine.vectors import Reading
 from gpucf.kernels.operands import Product, Sparse
+from gpucf.kernels.transfer import all_to_device, all_to_host
 from gpucf.queries import Side
 from gpucf.results import Prediction
 
@@ -26,13 +29,13 @@ _METHODS: dict[str, tuple[Side, Reading]] = {
 
 
 class Ballot(NamedTuple):
-    """Per pair p: base[p] + sum of s * vote / (sum of |s| + damping), over votes[p]."""
+    """Per pair p: the sum of s * vote / (sum of |s| + damping), over votes[p]."""
 
     side: Side
     cosines: Product
     rows: Tensor
     votes: Sparse
-    base: Tensor
+    is_relative: bool  # to the value that the pair has without neighbours
     damping: float
 
 
@@ -40,22 +43,26 @@ def predict(model: Model, users: Sequence[str], items: Sequence[str]) -> list[Pr
     user_rows, item_rows = model.matrix.find("user", users), model.matrix.find("item", items)
     values = _without_neighbours(model, user_rows, item_rows)
     reasons = (user_rows == UNKNOWN) + 2 * (item_rows == UNKNOWN)
-    counts = torch.zeros_like(reasons)
-    known = (reasons == 0).nonzero().flatten()
+    counts = np.zeros_like(reasons)
+    known = (reasons == 0).nonzero()[0]
     settings = model.settings.predict
     if settings.method == "average":
-        counts[known] = model.matrix.rows("item").take(item_rows[known]).counts()
+        counts[known] = model.matrix.counts("item", item_rows[known])
     elif len(known):
-        poll = ballot(model, user_rows[known], item_rows[known])
-        sums = model.backend.neighbour_sums(
-            poll.cosines, poll.rows, poll.votes, settings.k, settings.negatives
+        pairs = all_to_device([user_rows[known], item_rows[known]], model.backend.device)
+        poll = ballot(model, *pairs)
+        weighted, weights, counts[known] = all_to_host(
+            model.backend.neighbour_sums(
+                poll.cosines, poll.rows, poll.votes, settings.k, settings.negatives
+            )
         )
-        voted = poll.base + sums.weighted / (sums.weights + poll.damping)
-        values[known] = voted.where(sums.counts > 0, values[known])
-        counts[known] = sums.counts
-        reasons[known] = 4 * (sums.counts == 0)
+        has_votes = counts[known] > 0
+        voted = known[has_votes]
+        shifts = weighted[has_votes] / (weights[has_votes] + poll.damping)
+        values[voted] = shifts + values[voted] if poll.is_relative else shifts
+        reasons[known] = 4 * ~has_votes
     fallbacks = map(_FALLBACKS.__getitem__, reasons.tolist())
-    clipped = values.clamp(*model.fit.scale)
+    clipped = values.clip(*model.fit.scale)
     return list(map(Prediction, clipped.tolist(), counts.tolist(), fallbacks))
 
 
@@ -66,31 +73,32 @@ def ballot(model: Model, users: Tensor, items: Tensor) -> Ballot:
     rows, subjects = (users, items) if side == "user" else (items, users)
     cosines = model.vectors.cosines(side, settings, "residual" if reading == "residual" else "mean")
     votes = model.vectors.columns(side, reading).take(subjects)
-    base = _without_neighbours(model, users, items)
-    if reading == "none":
-        base.zero_()
     damping = settings.damping if reading == "residual" else 0.0
-    return Ballot(side, cosines, rows, votes, base, damping)
+    return Ballot(side, cosines, rows, votes, reading != "none", damping)
 
 
-def _without_neighbours(model: Model, users: Tensor, items: Tensor) -> Tensor:
+def _without_neighbours(model: Model, users: Positions, items: Positions) -> Floats:
     """The baseline, or the first mean that exists: the method's own, the other, the global one."""
-    method = model.settings.predict.method
+    method, vectors = model.settings.predict.method, model.vectors
     if method == "baseline":
-        mean, biases = model.vectors.biases
-        return mean + _lookup(biases["user"], users) + _lookup(biases["item"], items)
-    preferred_last: list[tuple[Side, Tensor]] = [("user", users), ("item", items)]
+        mean, biases = vectors.biases
+        of_user, of_item = _looked_up([biases["user"], biases["item"]], [users, items])
+        of_user[users == UNKNOWN], of_item[items == UNKNOWN] = 0, 0
+        return mean + of_user + of_item
+    of_user, of_item = _looked_up([vectors.means("user"), vectors.means("item")], [users, items])
+    preferred_last = [(users, of_user), (items, of_item)]
     if method == "user":
         preferred_last.reverse()
-    values = torch.zeros_like(users, dtype=torch.float64)
+    values = np.zeros(len(users))
     if ((users == UNKNOWN) & (items == UNKNOWN)).any():
-        total = model.vectors.means("item") @ model.matrix.rows("item").counts().double()
-        values += total / max(len(model.matrix), 1)
-    for side, rows in preferred_last:
-        values = _lookup(model.vectors.means(side), rows).where(rows != UNKNOWN, values)
+        total = vectors.means("item") @ model.matrix.rows("item").counts().double()
+        values += float(total) / max(len(model.matrix), 1)
+    for rows, means in preferred_last:
+        values = np.where(rows != UNKNOWN, means, values)
     return values
 
 
-def _lookup(values: Tensor, positions: Tensor) -> Tensor:
-    """0 for UNKNOWN."""
-    return values[positions] * (positions != UNKNOWN) if len(values) else positions * 0.0
+def _looked_up(tables: Sequence[Tensor], positions: Sequence[Positions]) -> list[Floats]:
+    """Each table's values at its positions, and any number for UNKNOWN."""
+    places = zip(tables, all_to_device(positions, tables[0].device), strict=True)
+    return all_to_host([table[at] if len(table) else at.double() for table, at in places])

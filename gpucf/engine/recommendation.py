@@ -1,34 +1,35 @@
 """What a user should see next."""
 
-from dataclasses import replace
-
 import torch
-from torch import Tensor
 
 from gpucf.data.numbering import UNKNOWN
+from gpucf.data.records import Mask
 from gpucf.engine.audience import Audience
-from gpucf.engine.lists import Lists, among_live, at_most, tiled
+from gpucf.engine.filling import top_up
+from gpucf.engine.ids import Positions
+from gpucf.engine.lists import Lists, among_live, at_most, on_device, tiled
 from gpucf.engine.model import Model
-from gpucf.engine.popularity import most_popular, top_up
+from gpucf.engine.popularity import among_liked, most_popular
 from gpucf.kernels.operands import Selection
+from gpucf.kernels.transfer import CPU, all_to
 
 
 def recommend(
-    model: Model, users: Tensor, n: int, allowed: Tensor | None, include_seen: bool = False
+    model: Model, users: Positions, n: int, allowed: Mask | None, include_seen: bool = False
 ) -> Lists:
-    """Lists for users' positions. UNKNOWN ones get popular items."""
+    """UNKNOWN users get popular items, and with one of them the lists lie on the host."""
     known = users != UNKNOWN
     if not known.all():
-        popular = most_popular(model, model.method.fillers(model), n, allowed)
+        popular = most_popular(model, model.method.fillers, n, allowed)
         nobody = Lists(popular.columns, torch.zeros_like(popular.scores), 0 * popular.personal)
         lists = Lists(*(part.repeat_interleave(len(users), 0) for part in nobody))
         if known.any():
             personal = recommend(model, users[known], n, allowed, include_seen)
-            for whole, part in zip(lists, personal, strict=True):
+            for whole, part in zip(lists, all_to(personal, CPU), strict=True):
                 whole[known] = part
         return lists
 
-    def rank(tile: Tensor) -> Lists:
+    def rank(tile: Positions) -> Lists:
         return recommend_for(Audience.of_users(model, tile), n, allowed, include_seen)
 
     neighbours = at_most(model.settings.recommend.k, model.matrix.ids["user"].capacity)
@@ -36,23 +37,20 @@ def recommend(
 
 
 def recommend_for(
-    audience: Audience, n: int, allowed: Tensor | None, include_seen: bool = False
+    audience: Audience, n: int, allowed: Mask | None, include_seen: bool = False
 ) -> Lists:
     """The n best items with a positive score, then popular ones."""
     model = audience.model
     scores = model.method.score(audience)
+    mask = allowed
     if any(term.inner != "user" for term in scores.terms):
-        allowed = among_live(model, "item", allowed)  # a table may be older than a deletion
-        if model.settings.recommend.weight == "liking":
-            allowed &= ~model.vectors.shunned()  # shared dislikes make items similar too
+        # A table may be older than a deletion, and shared dislikes make items similar too.
+        by_liking = model.settings.recommend.weight == "liking"
+        mask = among_liked(model, allowed) if by_liking else among_live(model, "item", allowed)
     items = model.matrix.ids["item"]
     seen = None if include_seen else audience.ratings
-    selection = Selection(at_most(n, items.capacity), items.tie_order(), 0.0, False, allowed, seen)
-    parts = []
-    for rows, product in scores.products(model.backend):
-        own = selection if seen is None else replace(selection, excluded=seen.take(rows))
-        in_turn = torch.arange(len(rows), device=rows.device)
-        parts.append(Lists.of(model.backend.top_k(product, in_turn, own)))
-    lists = Lists.joined(parts)
-    top_up(audience, lists, scores, selection)
+    k = at_most(n, items.capacity)
+    selection = Selection(k, items.tie_order(), 0.0, False, on_device(model, mask), seen)
+    lists = Lists.joined([Lists.of(top) for top in scores.best(model.backend, selection)])
+    top_up(audience, lists, scores, allowed, include_seen)
     return lists

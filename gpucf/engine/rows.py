@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,7 +15,9 @@ from gpucf.data.records import Pairs, Records, firsts, halves, joined
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.tiling import ENTRY_BYTES, fits, spans
-from gpucf.kernels.transfer import copy_into, to_device, zeros
+from gpucf.kernels.transfer import all_to_device, all_to_host, copy_into, to_device, to_host, zeros
+
+Offsets = NDArray[np.int64]  # into the entries
 
 BLANK = float("nan")  # the value of a change that removes a rating
 _MOST_WAITING = 1024  # sets of changes
@@ -46,7 +49,7 @@ class Rows:
     """
 
     _sparse: Sparse
-    _limits: Tensor | None  # where each row's room ends; None while the rows are packed
+    _limits: Offsets | None  # where each row's room ends; None while the rows are packed
 
     def __init__(self, backend: Backend, packed: Sparse, entries: int) -> None:
         """That many of the matrix's entries are in use, and the rest are spare."""
@@ -54,6 +57,7 @@ class Rows:
         self._waiting: list[Records] = []
         self._waiting_count = 0
         self._entries = entries
+        self._bounds: tuple[Offsets, Offsets] | None = None
         self._adopt(packed, entries, None)
 
     @classmethod
@@ -82,6 +86,11 @@ class Rows:
             self._waiting, self._waiting_count = [], 0
         return self._sparse
 
+    def bounds(self) -> tuple[Offsets, Offsets]:
+        """The rows' starts and ends in host memory, where no GPU need be waited for."""
+        self.current()
+        return self._on_host()
+
     def frozen(self) -> Sparse:
         """Without gaps. Later writes leave it unchanged."""
         matrix = self.current()
@@ -93,8 +102,10 @@ class Rows:
     def prepare(self, height: int, width: int) -> None:
         """All that may run out of device memory before a `set`."""
         if (height, width) != (self._sparse.height, self._sparse.width):
-            limits = None if self._limits is None else padded(self._limits, height)
+            new = (0, height - self._sparse.height)
+            limits = None if self._limits is None else np.pad(self._limits, new)
             self._sparse, self._limits = resized(self._sparse, height, width), limits
+            self._bounds = None
         if self._waiting_count > max(self._entries * _WAITING_SHARE, _MOST_WAITING):
             self.current()
         elif len(self._waiting) > _MOST_WAITING:
@@ -108,44 +119,56 @@ class Rows:
 
     def _within_budget(self, cells: Records) -> Iterator[Records]:
         """The changes of some rows at a time. A GPU merges by sorting, which takes scratch."""
-        matrix = self._sparse
-        most = min(self._entries, cells.size * matrix.width) + cells.size
-        if matrix.device.type == "cpu" or fits(self._backend, most * _MERGE_BYTES):
+        if self._sparse.device.type == "cpu":
             yield cells
             return
-        cells = cells.by_pair()
-        touched, bounds = _runs(halves(cells.pairs)[0])
-        rows, changes = (to_device(part, matrix.device) for part in (touched, np.diff(bounds)))
-        sizes = matrix.take(rows).counts() + changes
-        for span in spans(sizes * _MERGE_BYTES, self._backend.memory_bytes):
-            yield cells.take(slice(bounds[span.start], bounds[span.stop]))
+        cells, (starts, ends) = cells.by_pair(), self._on_host()
+        touched, edges = _runs(halves(cells.pairs)[0])
+        costs = (ends[touched] - starts[touched] + np.diff(edges)) * _MERGE_BYTES
+        if fits(self._backend, int(costs.sum())):
+            yield cells
+            return
+        for span in spans(torch.from_numpy(costs), self._backend.memory_bytes):
+            yield cells.take(slice(edges[span.start], edges[span.stop]))
 
     def _merge(self, cells: Records) -> None:
-        touched, changes = _by_row(cells, self._sparse)
-        old = self._sparse.take(touched)
-        counts = old.counts()
-        needed = counts + changes.counts()
-        taken = needed + (needed >> 3)  # by each row that moves
-        limits = torch.zeros_like(self._sparse.starts) if self._limits is None else self._limits
-        moves = old.starts + needed > limits[touched]
-        starts, stored = old.starts, len(old.values)
-        if added := int((taken * moves).sum()):
-            if stored + added > len(self._buffers[0]):
-                sizes = self._sparse.counts().index_copy_(0, touched, needed)
-                self._move_all(sizes + (sizes >> 4))
-                return self._merge(cells)
-            ends = (taken * moves).cumsum(0) + stored
-            starts = (ends - taken).where(moves, starts)
-            new_limits = ends.where(moves, limits[touched])
+        """The host decides where each row goes, and the device moves the entries."""
+        touched, edges, *entries = _by_row(cells)
+        all_starts, all_ends = self._on_host()
+        old_starts, old_ends = all_starts[touched], all_ends[touched]
+        needed = old_ends - old_starts + (edges[1:] - edges[:-1])
+        limits = np.zeros(len(all_starts), np.int64) if self._limits is None else self._limits
+        moves = old_starts + needed > limits[touched]
+        taken = (needed + (needed >> 3)) * moves
+        new_limits = taken.cumsum() + len(self._sparse.values)
+        starts, stored = np.where(moves, new_limits - taken, old_starts), int(new_limits[-1])
         columns, values = self._buffers
+        if stored > len(values):
+            sizes = all_ends - all_starts
+            sizes[touched] = needed
+            self._move_all(to_device(sizes + (sizes >> 4), values.device))
+            return self._merge(cells)
+
         whole = replace(self._sparse, columns=columns, values=values)
-        ends = self._backend.merge(replace(old, columns=columns, values=values), changes, starts)
-        whole.ends[touched] = ends
-        if added:
-            whole.starts[touched], limits[touched] = starts, new_limits
-            self._adopt(whole, stored + added, limits)
-        self._entries += int((ends - starts - counts).sum())
+        arrays = (touched, starts, old_starts, old_ends, edges, *entries)
+        rows, targets, sources, source_ends, bounds, *new = all_to_device(arrays, values.device)
+        old = Sparse(sources, source_ends, columns, values, whole.width)
+        changes = Sparse(bounds[:-1], bounds[1:], new[0], new[1], whole.width)
+        merged = self._backend.merge(old, changes, targets)
+        ends = to_host(merged)
+        whole.starts[rows], whole.ends[rows] = targets, merged
+        all_starts[touched], all_ends[touched] = starts, ends
+        if moves.any():
+            limits[touched[moves]] = new_limits[moves]
+            self._adopt(whole, stored, limits)
+        self._entries += int((ends - starts - (old_ends - old_starts)).sum())
         return None
+
+    def _on_host(self) -> tuple[Offsets, Offsets]:
+        if self._bounds is None:
+            starts, ends = all_to_host([self._sparse.starts, self._sparse.ends])
+            self._bounds = starts, ends
+        return self._bounds
 
     def _move_all(self, sizes: Tensor) -> None:
         """Lay the rows out anew, each with room for that many entries."""
@@ -153,9 +176,10 @@ class Rows:
         starts = limits - sizes
         moved = _blank(starts, starts + self._sparse.counts(), self._sparse.width, stored)
         self._backend.lay_out(self._sparse, moved, 0, None)
-        self._adopt(moved, stored, limits)
+        self._adopt(moved, stored, to_host(limits))
+        self._bounds = None
 
-    def _adopt(self, whole: Sparse, stored: int, limits: Tensor | None) -> None:
+    def _adopt(self, whole: Sparse, stored: int, limits: Offsets | None) -> None:
         self._buffers, self._limits = (whole.columns, whole.values), limits
         self._sparse = replace(whole, columns=whole.columns[:stored], values=whole.values[:stored])
 
@@ -172,12 +196,13 @@ def _runs(rows: Codes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
     return rows[starts].astype(np.int64), np.append(starts, len(rows))
 
 
-def _by_row(cells: Records, matrix: Sparse) -> tuple[Tensor, Sparse]:
-    """The rows that the cells are in, and each one's changes. Of repeats, the last one stays."""
+def _by_row(cells: Records) -> tuple[NDArray[Any], ...]:
+    """The rows that the cells are in, the bounds of each one's, and their columns and values.
+
+    Of repeats, the last one stays.
+    """
     cells = cells.by_pair()
     if not (first := firsts(cells.pairs)).all():
         cells = cells.take(np.append(first[1:], True))
     rows, columns = halves(cells.pairs)
-    arrays = *_runs(rows), columns, cells.values
-    touched, bounds, *entries = (to_device(array, matrix.device) for array in arrays)
-    return touched, Sparse(bounds[:-1], bounds[1:], entries[0], entries[1], matrix.width)
+    return *_runs(rows), columns, cells.values

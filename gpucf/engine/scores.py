@@ -7,8 +7,9 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor
 
-from gpucf.kernels.backend import Backend
-from gpucf.kernels.operands import Product, Sparse
+from gpucf.kernels.backend import FEW_ROWS, Backend, Summing
+from gpucf.kernels.operands import Addend, Product, Selection, Sparse, TopK
+from gpucf.kernels.transfer import counting
 
 _BYTES_PER_ENTRY = 32  # of a left side, while it is laid out
 
@@ -30,10 +31,23 @@ class Scores(NamedTuple):
     terms: Sequence[Term]
     boosts: Tensor | None = None  # float64 [items], by which the sum is multiplied
 
+    def best(self, backend: Backend, selection: Selection) -> Iterator[TopK]:
+        """The best items of all rows of the audience, some rows at a time."""
+        height = self.terms[0].left.height
+        if len(self.terms) > 1 and isinstance(backend, Summing) and height <= FEW_ROWS:
+            addends = [Addend(term.left, term.right, term.scales) for term in self.terms]
+            yield backend.top_k_of_sum(addends, self.boosts, selection)
+            return
+        for rows, product in self.products(backend):
+            own = selection
+            if selection.excluded is not None and len(rows) < height:
+                own = replace(selection, excluded=selection.excluded.take(rows))
+            yield backend.top_k(product, counting(len(rows), backend.device), own)
+
     def products(self, backend: Backend) -> Iterator[tuple[Tensor, Product]]:
         """Rows of the audience, each time with a product whose rows are those in turn."""
         first = self.terms[0]
-        rows = torch.arange(first.left.height, device=backend.device)
+        rows = counting(first.left.height, backend.device)
         if len(self.terms) == 1:
             yield rows, self._boosted(first.left, first.right, first.scales)
             return
@@ -57,11 +71,16 @@ class Scores(NamedTuple):
         def lengths(factors: Tensor | None, size: int) -> Tensor:
             if factors is None:
                 return torch.ones(size, dtype=torch.float64, device=left.device)
-            return factors.reciprocal().masked_fill_(factors == 0, 0)
+            return over(1, factors)
 
         return Product(
             left, right, None, lengths(scales, left.height), lengths(self.boosts, right.width)
         )
+
+
+def over(number: float, divisors: Tensor) -> Tensor:
+    """0 where a divisor is 0."""
+    return torch.div(number, divisors).nan_to_num_(0, 0, 0)
 
 
 def _only_used(term: Term) -> Term:

@@ -5,9 +5,12 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from gpucf.engine.lists import Lists, among_live, at_most, tiled, tiles
+from gpucf.data.records import Mask
+from gpucf.engine.ids import Positions
+from gpucf.engine.lists import Lists, among_live, at_most, on_device, tiled, tiles
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection
+from gpucf.kernels.transfer import to_device
 from gpucf.queries import Side
 from gpucf.results import Pair, Similarity
 
@@ -21,14 +24,14 @@ def _cosines(model: Model, side: Side) -> Product:
 
 
 def similar(
-    model: Model, side: Side, rows: Tensor, n: int, allowed: Tensor | None, least: bool = False
+    model: Model, side: Side, rows: Positions, n: int, allowed: Mask | None, least: bool = False
 ) -> Lists:
     cosines = _cosines(model, side)
     selection = Selection(
         at_most(n, cosines.right.width),
         model.matrix.ids[side].tie_order(),
         least=least,
-        allowed=among_live(model, side, allowed) if least else allowed,
+        allowed=on_device(model, among_live(model, side, allowed) if least else allowed),
     )
 
     def rank(tile: Tensor) -> Lists:
@@ -36,11 +39,11 @@ def similar(
         top.scores.clamp_(-1, 1)
         return Lists.of(top)
 
-    return tiled(model, rows, selection.k, rank)
+    return tiled(model, to_device(rows, model.backend.device), selection.k, rank)
 
 
 def similarity(model: Model, side: Side, a: str, b: str) -> Similarity:
-    pair = model.matrix.require(side, [a, b])
+    pair = to_device(model.matrix.require(side, [a, b]), model.backend.device)
     cosines = _cosines(model, side)
     assert cosines.row_lengths is not None
     (_, columns_a, values_a), (_, columns_b, values_b) = (
@@ -57,16 +60,17 @@ def similarity(model: Model, side: Side, a: str, b: str) -> Similarity:
 
 
 def similar_pairs(
-    model: Model, side: Side, n: int, allowed: Tensor | None, least: bool
+    model: Model, side: Side, n: int, allowed: Mask | None, least: bool
 ) -> list[Pair]:
     """Each of the n best pairs is among the n best of its first member."""
     ids = model.matrix.ids[side]
     order = ids.tie_order()
-    rows = among_live(model, side, allowed).nonzero().flatten()
+    rows = among_live(model, side, allowed).nonzero()[0]
     best: list[Pair] = []
     sign = 1 if least else -1
-    for tile in tiles(model, rows, at_most(n, len(rows)) * 4):
-        columns, scores, _ = similar(model, side, tile, n, allowed, least)
+    for some in tiles(model, rows, at_most(n, len(rows)) * 4):
+        columns, scores, _ = similar(model, side, some, n, allowed, least)
+        tile = to_device(some, columns.device)
         at, rank = ((columns >= 0) & (order[tile, None] < order[columns])).nonzero(as_tuple=True)
         first, second, scores = tile[at], columns[at, rank], scores[at, rank]
         by_id = order[first].argsort(stable=True)

@@ -32,9 +32,9 @@ class Trends:
         if len(self._waiting) > _MOST_WAITING_EDITS:  # small ones are mostly overhead
             self._join_waiting()
 
-    def demand(self) -> Tensor:
+    def demand(self) -> Floats:
         """Per item, its share of recent use."""
-        return self._once("demand", lambda: self._on_device(self._demand()))
+        return self._once("demand", self._demand)
 
     def boosts(self, trend: float, popularity: float) -> Tensor | None:
         """Per item, its rise to the power `trend`, times its uses to the power `popularity`."""
@@ -44,7 +44,7 @@ class Trends:
             boosts = current.rise(size) ** trend
             if popularity:
                 boosts *= current.counts(size).clip(1) ** popularity
-            return self._on_device(boosts)
+            return to_device(boosts, self._fit.backend.device)
 
         return self._once((trend, popularity), multiply) if trend or popularity else None
 
@@ -77,6 +77,3 @@ class Trends:
 
     def _size(self) -> int:
         return self._fit.ids["item"].capacity
-
-    def _on_device(self, numbers: Any) -> Tensor:
-        return to_device(numbers, self._fit.backend.device)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Literal
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -81,7 +82,8 @@ class Vectors:
         def judged(items: Tensor | None) -> Tensor:
             some = totals if items is None else totals[items]
             shunned = some <= 0 if self._fit.neutral is None else some < 0
-            doubtful = shunned.nonzero().flatten()
+            if not len(doubtful := shunned.nonzero().flatten()):
+                return shunned
             rows, _, likings = self._view("item", "liking", items).take(doubtful).entries()
             return shunned.index_fill_(0, doubtful[rows[likings > 0]], False)
 
@@ -145,7 +147,7 @@ class Vectors:
 
     def lengths(self, vectors: Sparse, weights: Tensor | None) -> Tensor:
         lengths = self._matrix.backend.row_sums(vectors, weights)[1].sqrt()
-        return lengths.masked_fill_(lengths < _SHORTEST_LENGTH, 0)
+        return torch.threshold_(lengths, _SHORTEST_LENGTH, 0)
 
     def _means(self, ratings: Sparse) -> Tensor:
         # Equal float32 values add up exactly in float64, so a constant row centres to exactly 0.
@@ -162,4 +164,5 @@ class Vectors:
 
 
 def _raised(lengths: Tensor, power: float) -> Tensor:
-    return lengths.pow(power).masked_fill_(lengths == 0, 0)
+    """A length of 0 stays 0."""
+    return lengths.pow(power) if power else lengths.sign()

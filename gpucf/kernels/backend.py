@@ -1,12 +1,15 @@
 """The contract that the torch, Numba and Triton back ends all meet."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
+from gpucf.kernels.operands import Addend, NeighbourSums, Product, Selection, Sparse, TopK
+
+FEW_ROWS = 256  # up to here, a GPU's time goes into launches and waits
 
 
 class Backend(Protocol):
@@ -74,3 +77,21 @@ class Backend(Protocol):
 
     def warm_up(self) -> None:
         """Compile every kernel, or load it from the disk cache."""
+
+
+class Summing(ABC):
+    """A back end that reads up to FEW_ROWS of several products without laying them out as one."""
+
+    @abstractmethod
+    def top_k_of_sum(
+        self, addends: Sequence[Addend], boosts: Tensor | None, selection: Selection
+    ) -> TopK:
+        """For every row, as `top_k` of the addends laid out side by side, with their scales.
+
+        So both factors round to float32, and terms that cancel on paper leave no residue. Each
+        column of the sum is multiplied by its float64 boost.
+        """
+
+    @abstractmethod
+    def dots_at(self, addends: Sequence[Addend], columns: Tensor) -> Tensor:
+        """Float64 [addends, rows, columns]: each addend by itself, at those columns."""

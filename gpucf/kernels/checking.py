@@ -11,8 +11,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from gpucf.kernels.backend import Backend
-from gpucf.kernels.operands import Product, Selection, Sparse, TopK
+from gpucf.kernels.backend import FEW_ROWS, Backend, Summing
+from gpucf.kernels.operands import Addend, Product, Selection, Sparse, TopK
 from gpucf.kernels.plain import TorchBackend
 from gpucf.kernels.samples import best, sample_cosines
 from gpucf.kernels.transfer import moved
@@ -46,7 +46,12 @@ def paths(backend: Backend) -> Iterator[Path]:
     yield "exact", partial(exact, rows, selection)
     yield "one row", partial(exact, rows[:1], selection)
     yield "prediction", partial(_agrees, backend, _predictions, product, rows)
+    many = sample_cosines([2] * (FEW_ROWS + 1), 200), torch.arange(FEW_ROWS + 1)
+    yield "many predictions", partial(_agrees, backend, _predictions, *many)
     yield "layout", partial(_agrees, backend, _layouts, product.left)
+    yield "write", partial(_agrees, backend, _writes, sample_cosines([20] * 3, 60).left)
+    if isinstance(backend, Summing):
+        yield "blend", partial(_blends_rightly, backend, backend.device, product)
     if backend.name == "triton":
         from gpucf.kernels.gpu.checking import bulk_paths
 
@@ -81,6 +86,19 @@ def ranks_rightly(
     )
 
 
+def _blends_rightly(backend: Summing, device: torch.device, product: Product) -> bool:
+    """Two halves of a product, boosted, are that product over the boosts' inverses."""
+    left, boosts = product.left.take(torch.arange(2)), torch.linspace(1, 2, 300).double() / 100
+    ones = torch.ones(2, dtype=torch.float64)
+    half = Addend(moved(left, device), moved(product.right, device), ones.to(device) / 2)
+    whole = Product(left, product.right, None, ones, 1 / boosts)
+
+    def top_k(_: Product, __: Tensor, selection: Selection) -> TopK:
+        return backend.top_k_of_sum([half, half], boosts.to(device), selection)
+
+    return ranks_rightly(top_k, device, whole, torch.arange(2), best(30, product))
+
+
 def _agrees(backend: Backend, work: Callable[..., list[Tensor]], *operands: Any) -> bool:
     found, expected = (
         work(each, *(moved(operand, each.device) for operand in operands))
@@ -94,7 +112,18 @@ def _predictions(backend: Backend, product: Product, rows: Tensor) -> list[Tenso
 
 
 def _layouts(backend: Backend, matrix: Sparse) -> list[Tensor]:
-    """What loading and writing do: pack, copy into rows with room, change those, transpose."""
+    merged = _merged(backend, matrix)
+    return [*backend.transposed(merged).entries(), *backend.row_sums(merged, None)]
+
+
+def _writes(backend: Backend, matrix: Sparse) -> list[Tensor]:
+    """As stored, since reading by a faulty kernel's bounds could go astray."""
+    merged = _merged(backend, matrix)
+    return [merged.ends, merged.columns, merged.values, *backend.row_sums(matrix, None)]
+
+
+def _merged(backend: Backend, matrix: Sparse) -> Sparse:
+    """What loading and writing do: pack, copy into rows with room, and change those."""
     rows, columns, values = matrix.entries()
     entries = rows.int(), columns.int() // 2, values.float().where(values < 2, torch.nan)
     changes = backend.from_entries(*entries, matrix.height, matrix.width)
@@ -106,8 +135,7 @@ def _layouts(backend: Backend, matrix: Sparse) -> list[Tensor]:
         matrix.width,
     )
     backend.lay_out(matrix, roomy, 0, None)
-    merged = replace(roomy, ends=backend.merge(roomy, changes, roomy.starts))
-    return [*backend.transposed(merged).entries(), *backend.row_sums(merged, None)]
+    return replace(roomy, ends=backend.merge(roomy, changes, roomy.starts))
 
 
 def _close(found: Tensor, expected: Tensor) -> bool:

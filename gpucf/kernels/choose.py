@@ -10,10 +10,10 @@ import torch
 from gpucf.errors import InvalidInput
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.plain import TorchBackend
+from gpucf.kernels.transfer import CPU
 
 logger = logging.getLogger(__name__)
 
-CPU = torch.device("cpu")
 # The compute capabilities of P100, V100, A100, H100 and B200. NVIDIA rates the others' float64 at
 # 1/32 of their float32 or less, and the torch back end does all its work in float64.
 _FAST_FLOAT64 = {(6, 0), (7, 0), (8, 0), (9, 0), (10, 0)}

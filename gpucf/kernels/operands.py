@@ -57,9 +57,10 @@ class Sparse:
     def locate(self) -> tuple[Tensor, Tensor]:
         """For every entry, in row order: its row, and its place in `columns` and `values`."""
         counts = self.counts()
-        rows = torch.repeat_interleave(counts)
-        shifts = self.ends - counts.cumsum(0)
-        return rows, torch.arange(len(rows), device=self.device) + shifts[rows]
+        totals = counts.cumsum(0)
+        size = int(totals[-1]) if len(totals) else 0  # or else a GPU is waited for twice
+        rows = torch.repeat_interleave(counts, output_size=size)
+        return rows, torch.arange(size, device=self.device) + (self.ends - totals)[rows]
 
     def entries(self) -> tuple[Tensor, Tensor, Tensor]:
         """For every entry, in row order: its row and column (int64) and how it reads (float64)."""
@@ -96,6 +97,18 @@ class Product:
     # `right` stores the same entries as `left`, transposed, and the columns of both ascend.
     # A row is never its own neighbour.
     symmetric: bool = False
+
+
+Signs = tuple[float, float]  # what an entry below 0 counts as, and one above
+
+
+class Addend(NamedTuple):
+    """[rows, inner] times [inner, columns], and then each row times its scale."""
+
+    left: Sparse
+    right: Sparse
+    scales: Tensor | None = None  # float64 [rows]
+    signs: tuple[Signs, Signs] | None = None  # if only the signs count, of left and of right
 
 
 @dataclass(frozen=True)

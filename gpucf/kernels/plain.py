@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -10,11 +11,21 @@ from gpucf.kernels import progress, sorting
 from gpucf.kernels.keeping import Keeper
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import best_columns, empty_top_k, weigh_votes
-from gpucf.kernels.tiling import ENTRY_BYTES, free_bytes, in_tiles, release_spare, row_blocks, spans
+from gpucf.kernels.tiling import (
+    ENTRY_BYTES,
+    free_bytes,
+    in_tiles,
+    release_spare,
+    row_blocks,
+    shrinking,
+    spans,
+)
+from gpucf.kernels.transfer import CPU, all_to, counting
 
 CPU_MEMORY_BYTES = 512 << 20
 DOT_BYTES = 16  # a float64 dot, and its copy while it is added to
 CELL_BYTES = 48  # scratch for one score while it is scaled and ranked
+FEW_VOTES = 2048  # the host sorts these sooner than a GPU can be told to
 
 
 class TorchBackend:
@@ -53,6 +64,9 @@ class TorchBackend:
     def neighbour_sums(
         self, product: Product, rows: Tensor, votes: Sparse, k: int, negatives: bool
     ) -> NeighbourSums:
+        if len(rows) == 1:  # nothing to tile, which would take most of the launches
+            dots = shrinking(self.memory_bytes // 2, partial(self._dots, product, rows))
+            return _weighed(product, dots, rows, counting(1, self.device), votes, k, negatives)
         dtypes = (torch.float64, torch.float64, torch.int64)
         result = NeighbourSums(*(rows.new_zeros(len(rows), dtype=dtype) for dtype in dtypes))
         distinct, slots = torch.unique(rows, return_inverse=True)
@@ -62,11 +76,8 @@ class TorchBackend:
             inside = ((slots >= span.start) & (slots < span.stop)).nonzero().flatten()
             for part, block in row_blocks(votes, inside, budget // 2):
                 pairs = inside[part]
-                owners, voters, values = block.entries()
-                askers, tile_rows = rows[pairs][owners], (slots[pairs] - span.start)[owners]
-                similarities = _scaled(product, dots[tile_rows, voters], askers, voters)
-                similarities.masked_fill_(askers == voters, 0)
-                sums = weigh_votes(owners, similarities, values, len(pairs), k, negatives)
+                tile_rows = slots[pairs] - span.start
+                sums = _weighed(product, dots, rows[pairs], tile_rows, block, k, negatives)
                 for whole, piece in zip(result, sums, strict=True):
                     whole[pairs] = piece
 
@@ -159,6 +170,26 @@ def weighted_entries(product: Product, left: Sparse) -> tuple[Tensor, Tensor, Te
     if product.inner_weights is not None:
         values *= product.inner_weights[inner]
     return rows, inner, values
+
+
+def _weighed(
+    product: Product,
+    dots: Tensor,
+    rows: Tensor,
+    tile_rows: Tensor,
+    votes: Sparse,
+    k: int,
+    negatives: bool,
+) -> NeighbourSums:
+    """For pairs whose dots are in those rows of the tile."""
+    owners, voters, values = votes.entries()
+    askers = rows[owners]
+    similarities = _scaled(product, dots[tile_rows[owners], voters], askers, voters)
+    similarities.masked_fill_(askers == voters, 0)
+    home = CPU if len(owners) <= FEW_VOTES else rows.device
+    owners, similarities, values = all_to([owners, similarities, values], home)
+    sums = weigh_votes(owners, similarities, values, len(rows), k, negatives)
+    return NeighbourSums(*all_to(sums, rows.device))
 
 
 def _scaled(product: Product, dots: Tensor, rows: Tensor, columns: Tensor | slice) -> Tensor:

@@ -8,7 +8,11 @@ from gpucf.kernels.operands import MIN_SIMILARITY, TIE_TOLERANCE, NeighbourSums,
 LAST_KEY = torch.iinfo(torch.int64).min
 
 
-def empty_top_k(height: int, k: int, device: torch.device) -> TopK:
+def empty_top_k(height: int, k: int, device: torch.device, filled: bool = True) -> TopK:
+    """Rows that list nothing, or if not `filled`, room for a caller who writes every entry."""
+    if not filled:
+        kinds = (torch.int32, torch.float32)
+        return TopK(*(torch.empty((height, k), dtype=kind, device=device) for kind in kinds))
     return TopK(
         torch.full((height, k), -1, dtype=torch.int32, device=device),
         torch.zeros((height, k), dtype=torch.float32, device=device),

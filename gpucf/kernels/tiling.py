@@ -1,6 +1,7 @@
 """Cutting work into tiles that fit a memory budget."""
 
 from collections.abc import Callable, Iterator
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -8,6 +9,8 @@ from torch import Tensor
 
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
+
+T = TypeVar("T")
 
 ENTRY_BYTES = 96  # scratch for an entry that has been read as row, column and float64 value
 SMALLEST_BUDGET = 1 << 16
@@ -30,7 +33,7 @@ def spans(costs: Tensor, budget: int) -> Iterator[slice]:
         start = stop
 
 
-def shrinking(budget: int, attempt: Callable[[int], None]) -> None:
+def shrinking(budget: int, attempt: Callable[[int], T]) -> T:
     """Call attempt(budget), and again with half the budget whenever device memory runs out."""
     while True:
         try:

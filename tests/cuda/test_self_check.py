@@ -47,7 +47,9 @@ def test_any_broken_kernel_is_found(unchecked, monkeypatch, caplog, name, fault,
 @pytest.mark.parametrize(
     ("path", "name", "when"),
     [
-        ("prediction", "_add_products", lambda constants: constants["EXACT"]),
+        ("prediction", "_add_rows", lambda _: True),
+        ("blend", "_add_rows", lambda _: True),
+        ("many predictions", "_add_products", lambda constants: constants["EXACT"]),
         ("dense", "_add_products", lambda constants: constants["EXACT"]),  # its long row
         ("dense", "_add_products", lambda constants: not constants["EXACT"]),
         ("hashed", "_add_products", lambda constants: constants["HASHED"]),

@@ -3,7 +3,8 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from gpucf.kernels.transfer import STAGE_BYTES, to_device, to_host
+from gpucf.kernels.transfer import STAGE_BYTES, all_to_device, all_to_host, to_device, to_host
+from tests.pretend_cuda import counting, pretend_cuda
 
 DEVICES = [torch.device("cpu")] + [torch.device("cuda")] * torch.cuda.is_available()
 ARRAYS = {
@@ -25,6 +26,22 @@ def test_round_trip(device, kind):
     assert tensor.device.type == device.type
     assert tensor.is_contiguous()
     assert_array_equal(to_host(tensor), array, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("kinds", "syncs"),
+    [
+        (["transposed", "read-only", "empty", "one reversed", "reversed"], 1),
+        (["empty", "empty"], 0),
+    ],
+)
+def test_small_arrays_travel_together(kinds, syncs):
+    arrays = [ARRAYS[kind]() for kind in kinds]
+    with pretend_cuda(), counting() as counts:
+        returned = all_to_host(all_to_device(arrays, torch.device("cuda", 1)))
+    assert (counts.of("op", "to device"), counts.syncs) == (syncs, syncs)
+    for found, array in zip(returned, arrays, strict=True):
+        assert_array_equal(found, array, strict=True)
 
 
 def test_the_cpu_copies_nothing():

@@ -20,7 +20,7 @@ BYTES_PER_NEIGHBOUR = 8
 
 def packed_per_shard(model: Model, in_id_order: Tensor, count: int) -> Iterator[bytes]:
     """The ranks of each one's neighbours, then the similarities."""
-    columns, scores = nearest_users(Audience.of_users(model, in_id_order))
+    columns, scores = nearest_users(Audience.of_users(model, to_host(in_id_order)))
     ranks = columns.new_full((model.matrix.ids["user"].capacity + 1,), -1)  # the last is for -1
     ranks[in_id_order] = torch.arange(len(in_id_order), device=ranks.device).int()
     for index in range(count):

@@ -42,8 +42,8 @@ def _answer_bytes(model: Model, query: Query) -> int:
     longest = int(among_live(model, target, allowed(model, target, query)).sum())
     entries = len(query.ids) * max(min(query.n, longest - query.offset), 0)
     if query.kind in ("user_ratings", "item_ratings", "recommend_again") and len(matrix):
-        own = matrix.rows(owner).counts()[matrix.find(owner, query.ids)]
-        entries = int((own - query.offset).clamp(0, query.n).sum())
+        own = matrix.counts(owner, matrix.find(owner, query.ids))
+        entries = int((own - query.offset).clip(0, query.n).sum())
     names = matrix.ids[target].names
     sample = names[:: len(names) // _IDS_SAMPLED + 1]
     id_bytes = len("".join(sample).encode()) / max(len(sample), 1)

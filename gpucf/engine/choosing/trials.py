@@ -78,9 +78,7 @@ class Trials:
                 marks.append(-(errors**2))
             else:
                 users = holdout.known.users[:size]
-                audience = Audience.of_users(
-                    self._model(at, settings, to_ask=True), holdout.positions(users)
-                )
+                audience = Audience.of_users(self._model(at, settings, to_ask=True), users)
                 lists = recommend_for(audience, self._n, None)
                 marks.append(holdout.known.marks(users, lists.columns, self._n).ndcg)
         return np.concatenate(marks)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
 
 from gpucf.engine.audience import Audience
 from gpucf.engine.fit import HALF_LIFE, Fit
@@ -13,7 +12,8 @@ from gpucf.engine.methods import ease, nearby, user
 from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, own_weights
 from gpucf.engine.model import Model
 from gpucf.engine.ridge import ALWAYS_SOLVABLE
-from gpucf.engine.scores import Scores, Term
+from gpucf.engine.scores import Scores, Term, over
+from gpucf.engine.trend import Floats
 from gpucf.kernels.operands import Sparse
 from gpucf.settings import RecommendSettings
 
@@ -121,7 +121,7 @@ class Auto(Method):
     def chosen_values(self, fit: Fit) -> Mapping[str, Any]:
         return blend_of(fit)._asdict()
 
-    def fillers(self, model: Model) -> Tensor:
+    def fillers(self, model: Model) -> Floats:
         return model.trends.demand()
 
 
@@ -155,9 +155,11 @@ def _affords_ease(fit: Fit) -> bool:
 
 def _averaged(model: Model, term: Term, share: float) -> Term:
     """As a weighted mean, so that sources weigh alike for long and short histories."""
-    sizes = replace(term.left, values=term.left.values.abs())
+    sizes = term.left  # similarities are positive, and likings may not be
+    if term.inner == "item":
+        sizes = replace(sizes, values=sizes.values.abs())
     totals = model.backend.row_sums(sizes, None)[0]
-    return term._replace(scales=(share / totals).masked_fill_(totals == 0, 0))
+    return term._replace(scales=over(share, totals))
 
 
 METHOD = Auto()

@@ -11,8 +11,10 @@ from gpucf.engine.fit import Fit
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, stacked
+from gpucf.engine.trend import Floats
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse, TopK
+from gpucf.kernels.transfer import to_host
 from gpucf.queries import Side
 from gpucf.settings import RecommendSettings
 
@@ -70,9 +72,9 @@ class Method(ABC):
         """Roughly how many products its tables take."""
         return 0.0
 
-    def fillers(self, model: Model) -> Tensor:
+    def fillers(self, model: Model) -> Floats:
         """Per item, how well it suits an unknown user, or the end of a short list."""
-        return model.vectors.popularity()
+        return to_host(model.vectors.popularity())
 
 
 def cosine_ladders(fit: Fit) -> Ladders:

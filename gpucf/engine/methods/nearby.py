@@ -17,6 +17,7 @@ from gpucf.engine.lists import at_most
 from gpucf.engine.methods.method import K_LADDER, Ladders, Method, table_of
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
+from gpucf.engine.trend import Floats
 from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.ranking import empty_top_k
 from gpucf.kernels.transfer import to_device
@@ -55,7 +56,7 @@ class Nearby(Method):
     def ladders(self, fit: Fit) -> Ladders:
         return {"recency": (0, 0.5, None, 1.5, 2), "k": K_LADDER}
 
-    def fillers(self, model: Model) -> Tensor:
+    def fillers(self, model: Model) -> Floats:
         return model.trends.demand()
 
 

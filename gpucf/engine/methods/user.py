@@ -14,6 +14,7 @@ from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, product
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
 from gpucf.kernels.operands import Selection, Sparse, TopK
+from gpucf.kernels.transfer import counting
 
 
 class User(Method):
@@ -40,7 +41,7 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     count, k = nearest.columns.shape
     by_liking = settings.weight == "liking"
     right = model.vectors.rows("user", "liking" if by_liking else "none")
-    starts = torch.arange(count, device=right.device) * k
+    starts = torch.arange(0, count * k, k, device=right.device)
     ends = starts + (nearest.columns >= 0).sum(1)
     weights = nearest.scores.flatten() ** power
     left = Sparse(starts, ends, nearest.columns.flatten(), weights, right.height)
@@ -80,9 +81,11 @@ def nearest_users(audience: Audience, recency: float = 0.0) -> TopK:
         left = audience.recent.weighted(recency)
     elif settings.centre not in (None, "liking"):
         left = model.vectors.read(audience.ratings, settings.centre)
-    rows = torch.arange(len(audience), device=left.device)
+    edges = counting(len(audience) + 1, left.device)
+    rows = edges[:-1]
     if audience.users is not None:
-        themselves = Sparse(rows, rows + 1, audience.users.int(), rows.float(), cosines.right.width)
+        entries = audience.users.int(), torch.empty_like(rows, dtype=torch.float32)
+        themselves = Sparse(rows, edges[1:], *entries, cosines.right.width, binary=True)
         selection = replace(selection, excluded=themselves)
     lengths = model.vectors.lengths(left, cosines.inner_weights)
     cosines = replace(cosines, left=left, row_lengths=lengths, symmetric=False)

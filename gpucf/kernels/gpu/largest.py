@@ -18,21 +18,28 @@ def largest(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
     `keys` is contiguous int64 [rows, n]. They are positive and distinct, or 0 for a blank, whose
     position means nothing.
     """
-    height, count = keys.shape
+    count = keys.shape[1]
     few = count <= SHORT_ROW and keys.numel() <= FEW_KEYS
     if few or count <= k or k > LARGE_BLOCK // 4:
         kept, places = keys.topk(min(k, count), sorted=False)
         return kept, places
+    kept, places = largest_by_block(keys, k)
+    if kept.shape[1] == k:
+        return kept, places
+    kept, among = largest(kept, k)
+    return kept, places.gather(1, among)
+
+
+def largest_by_block(keys: Tensor, k: int) -> tuple[Tensor, Tensor]:
+    """One round of `largest`: k keys from each block of a row, and their positions."""
+    height, count = keys.shape
     block, warps = (SMALL_BLOCK, 4) if count <= SMALL_BLOCK else (LARGE_BLOCK, 8)
     blocks = triton.cdiv(count, block)
     kept, places = keys.new_zeros((2, height, blocks * k))
     _keep_largest[(height * blocks,)](
         keys, kept, places, count, blocks, k, BLOCK=block, num_warps=warps
     )
-    if blocks == 1:
-        return kept, places
-    kept, among = largest(kept, k)
-    return kept, places.gather(1, among)
+    return kept, places
 
 
 @kernel

@@ -8,6 +8,11 @@ import triton
 import triton.language as tl
 
 
+def helper(function: Callable[..., Any]) -> Any:
+    """`triton.jit`, for a function that kernels call. The interpreter is quicker without it."""
+    return function if triton.knobs.runtime.interpret else triton.jit(function)
+
+
 def kernel(function: Callable[..., None]) -> Any:
     """`triton.jit`, compiled once per set of constants and element types.
 

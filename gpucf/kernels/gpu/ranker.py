@@ -12,7 +12,7 @@ import triton.language as tl
 from torch import Tensor
 
 from gpucf.kernels.gpu.largest import SHORT_ROW, largest
-from gpucf.kernels.gpu.launch import kernel
+from gpucf.kernels.gpu.launch import helper, kernel
 from gpucf.kernels.gpu.scatter import Tile
 from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection, TopK
 
@@ -31,28 +31,21 @@ def ranking_bytes(cells: int, k: int) -> int:
 
 
 class Ranker:
-    """Ranks tiles of one product.
-
-    Without `scales`, tiles hold float64 dots. With them, tiles hold float32 dots that were
-    multiplied by a row's and a column's scale.
+    """Ranks tiles of one product, whose float32 dots were multiplied by a row's and a column's
+    scale.
     """
 
     def __init__(
-        self, product: Product, selection: Selection, scales: tuple[Tensor, Tensor] | None = None
+        self, product: Product, selection: Selection, scales: tuple[Tensor, Tensor]
     ) -> None:
         order = selection.tie_order
-        if scales is None:
-            dtype, ones = torch.float64, order.new_ones((), dtype=torch.float64)
-            scales = ones.expand(product.left.height), ones.expand(product.right.width)
-        else:
-            dtype = torch.float32
         row_scales, column_scales = scales
         if product.row_lengths is None or product.column_lengths is None:
             factors = (row_scales, column_scales, row_scales * 0, column_scales)
         else:
             lengths = (product.row_lengths * row_scales, product.column_lengths * column_scales)
             factors = (*lengths, row_scales * product.shrink, column_scales)
-        self._factors = [factor.to(dtype).contiguous() for factor in factors]
+        self._factors = [factor.float().contiguous() for factor in factors]
         allowed = selection.allowed
         self._ranks = order.contiguous() if allowed is None else order.where(allowed, -1)
         self._columns_by_rank = torch.empty_like(self._ranks)
@@ -76,18 +69,7 @@ class Ranker:
     def write(self, keys: Tensor, places: Tensor, result: TopK) -> None:
         """Put the keys in order, and unpack them into those rows of the result."""
         keys = keys.sort(descending=True).values
-        _unpack[(triton.cdiv(keys.numel(), UNPACK_BLOCK),)](
-            keys,
-            keys.numel(),
-            keys.shape[1],
-            places,
-            self._columns_by_rank,
-            len(self._columns_by_rank),
-            *result,
-            self._selection.k,
-            int(self._selection.least),
-            BLOCK=UNPACK_BLOCK,
-        )
+        unpack(keys, places, self._columns_by_rank, self._selection, result)
 
     def _keys(self, tile: Tile, size: int, chosen: Tensor | None = None) -> Tensor:
         """The best key of every group of `size` cells, or else every key of the chosen groups."""
@@ -126,6 +108,35 @@ class Ranker:
             OUTPUTS=outputs,
         )
         return keys
+
+
+def unpack(
+    keys: Tensor, places: Tensor, columns_by_rank: Tensor, selection: Selection, result: TopK
+) -> None:
+    """Write descending keys, blanks included, to the start of those rows of the result."""
+    _unpack[(triton.cdiv(keys.numel(), UNPACK_BLOCK),)](
+        keys,
+        keys.numel(),
+        keys.shape[1],
+        places,
+        columns_by_rank,
+        len(columns_by_rank),
+        *result,
+        selection.k,
+        int(selection.least),
+        BLOCK=UNPACK_BLOCK,
+    )
+
+
+@helper
+def key_of(dot, length, divisor, rank, live, floor, least, RESIDUE: tl.constexpr):
+    """0 for a cell that may not be listed."""
+    score = tl.where(length > 0, dot / tl.where(length > 0, divisor, 1.0), 0.0).to(tl.float32)
+    score = tl.where(least != 0, tl.where(tl.abs(score) > RESIDUE, -score, 0.0), score)
+    bits = tl.abs(score).to(tl.int32, bitcast=True)
+    level = tl.where(score < 0, -bits, bits).to(tl.int64) + 0x7FFFFFFF
+    key = (level << 31) + (0x7FFFFFFF - rank.to(tl.int64))
+    return tl.where(live & (dot == dot) & (score > floor), key, 0)
 
 
 @kernel
@@ -188,13 +199,8 @@ def _make_keys(
         rank = tl.load(ranks + column, known, -1)
         length = row_length * tl.load(column_lengths + column, known, 0.0)
         divisor = length + row_shrink * tl.load(column_shrinks + column, known, 0.0)
-        score = tl.where(length > 0, dot / tl.where(length > 0, divisor, 1.0), 0.0).to(tl.float32)
-        score = tl.where(least != 0, tl.where(tl.abs(score) > RESIDUE, -score, 0.0), score)
-        live = live & (rank >= 0) & (column != itself) & (dot == dot) & (score > floor)
-
-        bits = tl.abs(score).to(tl.int32, bitcast=True)
-        level = tl.where(score < 0, -bits, bits).to(tl.int64) + 0x7FFFFFFF
-        best = tl.maximum(best, tl.where(live, (level << 31) + (0x7FFFFFFF - rank.to(tl.int64)), 0))
+        live = live & (rank >= 0) & (column != itself)
+        best = tl.maximum(best, key_of(dot, length, divisor, rank, live, floor, least, RESIDUE))
         cell += groups
         steps -= 1
     tl.store(keys + slot * count + output, best, wanted)
@@ -220,8 +226,9 @@ def _unpack(
     level = ((key >> 31) - 0x7FFFFFFF).to(tl.int32)
     level = tl.where(live, tl.where(least != 0, -level, level), 0)
     size = tl.abs(level).to(tl.float32, bitcast=True)
-    target = tl.load(places + at // count, live, 0) * k + at % count
+    target = tl.load(places + at // count, at < total, 0) * k + at % count
     rank = 0x7FFFFFFF - (key & 0x7FFFFFFF)
     # A faulty kernel's key must not lead out of bounds, which would take the GPU from torch too.
-    tl.store(columns + target, tl.load(columns_by_rank + rank, live & (rank < width), -1), live)
-    tl.store(scores + target, tl.where(level < 0, -size, size), live)
+    column = tl.load(columns_by_rank + rank, live & (rank < width), -1)
+    tl.store(columns + target, column, at < total)
+    tl.store(scores + target, tl.where(level < 0, -size, size), at < total)

@@ -15,5 +15,8 @@ def test_warm_up_and_self_check_reach_every_kernel_for_hopper(pytestconfig):
     )
     assert done.returncode == 0, done.stderr
     kernels = json.loads(done.stdout)
-    assert set(kernels["warmed"]) == {"_add_products", "_keep_largest", "_make_keys", "_unpack"}
+    assert set(kernels["warmed"]) == {
+        *("_add_products", "_keep_largest", "_make_keys", "_unpack"),
+        *("_add_rows", "_add_up_rows", "_bar_cells", "_key_cells", "_find_changes", "_write_rows"),
+    }
     assert kernels["all"] == kernels["warmed"] == kernels["checked"]
