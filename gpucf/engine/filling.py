@@ -10,7 +10,7 @@ from gpucf.data.records import Mask
 from gpucf.engine.audience import Audience
 from gpucf.engine.lists import Lists, among_live
 from gpucf.engine.popularity import popular_items
-from gpucf.engine.scores import Scores, Term
+from gpucf.engine.scores import Scores, Term, only_used
 from gpucf.kernels.backend import FEW_ROWS, Summing
 from gpucf.kernels.operands import Addend, Product, Selection, Signs, Sparse
 from gpucf.kernels.transfer import CPU, all_to, counting, to_device
@@ -125,6 +125,8 @@ def _as_product(votes: Addend) -> Product:
     """With the signs written out, for only the right rows that it uses."""
     left, right, _, signs = votes
     assert signs is not None
+    if left.height == 1:  # so that nothing is as long as all users
+        _, left, right, *_ = only_used(Term("user", left, right))
     used = torch.zeros(left.width, dtype=torch.bool, device=left.device)
     used[left.columns[left.locate()[1]]] = True
     if not (left.binary and signs[0] == _POSITIVE):

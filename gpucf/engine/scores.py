@@ -55,7 +55,7 @@ class Scores(NamedTuple):
         entries = int(counts.sum())
         terms = self.terms
         if entries < sum(term.right.height for term in terms) // 2:
-            terms = [_only_used(term) for term in terms]
+            terms = [only_used(term) for term in terms]
             right = stacked(backend, [term.right for term in terms])
         else:
             rights = [term.right for term in terms]
@@ -83,7 +83,7 @@ def over(number: float, divisors: Tensor) -> Tensor:
     return torch.div(number, divisors).nan_to_num_(0, 0, 0)
 
 
-def _only_used(term: Term) -> Term:
+def only_used(term: Term) -> Term:
     """A right row for each left entry, so that a few rows need not copy a whole matrix."""
     _, inner, values = term.left.entries()
     counts = term.left.counts()
