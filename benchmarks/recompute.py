@@ -1,5 +1,6 @@
 """A recompute beside the library's time for the same tables, on one worker and on two."""
 
+import os
 import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -11,14 +12,14 @@ from unittest.mock import patch
 import numpy as np
 
 from benchmarks.measuring import Row, latencies, matrix, timed
-from benchmarks.scale import DURABLE, WHOLE_BLEND
+from benchmarks.scale import WHOLE_BLEND
 from benchmarks.service import measure, timed_table, workers
 from gpucf import Client, Recommender, ResultTimeout
 from gpucf.results import RankingTable
 from gpucf_workers import shards
 from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
-from tests.services import Server, wait_until
+from tests.services import DURABLE, Server, wait_until
 
 _METHODS = {"user": {"method": "user"}, "auto": WHOLE_BLEND}
 _CALLS = {
@@ -31,9 +32,8 @@ _CALLS = {
 def run(device: str) -> Iterator[Row]:
     for shape, method in (("movies-25m", "user"), ("movies-25m", "auto"), ("shop-10m", "user")):
         yield from alone(device, shape, method)
-    for shape in ("movies-5m", "gowalla"):
-        with suppress(KeyError):  # Gowalla needs GPUCF_TEST_DATA
-            yield from shared(shape)
+    for shape in ["movies-5m"] + ["gowalla"] * ("GPUCF_TEST_DATA" in os.environ):
+        yield from shared(shape)
 
 
 def alone(device: str, shape: str, method: str) -> Iterator[Row]:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import psutil
 from scipy.sparse import save_npz
 
 from benchmarks.measuring import Row, latencies, matrix, median_s, peak_bytes, timed
 from benchmarks.service import command, measure, timed_table, workers, write_csv
 from gpucf import Client, Recommender
 from gpucf.files import as_ratings
-from tests.services import Server
+from tests.services import DURABLE, Server
 
-DURABLE = ("--appendonly", "yes", "--appendfsync", "always")  # as `gpucf up` runs Redis
 _EARLIER_UPDATES = 100_000
 # Generated ratings hold no tastes, so left to choose, `auto` would drop its costly sources.
 WHOLE_BLEND = {"user_share": 1, "nearby_share": 0.5, "recency": 0.5, "trend": 1}
@@ -58,6 +58,8 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
         with workers(server, {"device": device}) as [worker]:
             client.recommend(users[-1])
             yield measure("worker start to first answer", time.perf_counter() - started, "s")
+            resident = psutil.Process(worker.pid).memory_info
+            yield measure("memory of the worker then", resident().rss, "B")
             client.configure(recommend=WHOLE_BLEND)
             client.recommend(users[-2])
             yield measure("rate, then recommend", median_s(rate_and_recommend, 300), "s")
@@ -66,6 +68,7 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
             receipt.job.result()
             seconds = median_s(lambda at: rate_and_recommend(300 + at), 300)
             yield measure(f"the same after {_EARLIER_UPDATES:,} updates", seconds, "s")
+            yield measure("memory of the worker then", resident().rss, "B")
 
             with workers(server, {"device": device, "queue": "interactive", "threads": 1}):
                 while sum(bool(each.versions) for each in client.status().workers) < 2:
@@ -78,6 +81,9 @@ def run(device: str, shape: str = "movies-25m") -> Iterator[Row]:
                 yield measure("recompute, enqueue to published", time.perf_counter() - started, "s")
                 yield measure("query p99 during it", float(np.quantile(waits, 0.99)), "s")
             yield measure("peak memory of the worker", peak_bytes(worker.pid), "B")
+            used = server.redis.info("memory")
+            yield measure("memory of Redis with all lists", used["used_memory"], "B")
+            yield measure("peak memory of Redis", used["used_memory_peak"], "B")
 
 
 def blending(device: str, shape: str = "movies-25m") -> Iterator[Row]:
