@@ -15,6 +15,7 @@ from gpucf_workers.shards import ShardRun
 from tests.faults import Proxy, step_of
 from tests.oracle import random_ratings
 from tests.services import work_off
+from tests.workers.lanes import Lanes
 from tests.workers.lists import ITEMS, PREFIX, ROWS, assert_published, leftovers
 
 pytestmark = pytest.mark.usefixtures("many_shards")
@@ -95,6 +96,25 @@ def test_the_first_shard_finds_the_neighbours_for_workers_that_number_users_othe
     assert len(asked) == 7 * is_full
     assert_published(lone, ROWS, job.result(0).version, recommend={"method": "user", "k": 5})
     assert not leftovers(server)
+
+
+def test_a_shard_never_takes_the_neighbours_of_the_one_being_staged(server, lone, monkeypatch):
+    settings = {"recommend": {"method": "user", "k": 5}}
+    lone.rate_many(ROWS, settings=settings)
+    job, worker, keep = lone.recompute(), Lanes(server, (BULK,)), runs.Run.keep_staged
+    worker.run(worker.claim())
+
+    def beginning_the_next(run, kind):
+        if kind == "recommend":
+            monkeypatch.setattr(runs.Run, "keep_staged", keep)
+            server.redis.delete(*server.redis.keys("*:neighbours"))
+            while beside := worker.claim(1):
+                worker.run(beside)
+        return keep(run, kind)
+
+    monkeypatch.setattr(runs.Run, "keep_staged", beginning_the_next)
+    worker.work_off()
+    assert_published(lone, ROWS, job.result(0).version, **settings)
 
 
 def test_status_shows_the_progress(lone, planned):

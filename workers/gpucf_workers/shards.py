@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -65,7 +65,8 @@ class ShardRun:
         own = in_id_order[shard.index :: shard.count]
         # Recommendations mostly take two products: for the neighbours, and for their items.
         self._rows_to_do = max(len(own), 1) * (2 if shard.kind == "recommend" else 1)
-        with progress.listening(self._advance), self._neighbours_known(model, in_id_order, own):
+        with progress.listening(self._advance):
+            model = self._with_neighbours(model, in_id_order, own)
             pieces = list(tiles(model, own.sort().values, size))
             for piece in pieces:
                 table = answer_all(model, shard.kind, size, piece, hide=False)
@@ -74,13 +75,11 @@ class ShardRun:
                 self._stage(table)
                 del table
 
-    def _neighbours_known(
-        self, model: Model, in_id_order: Tensor, own: Tensor
-    ) -> AbstractContextManager[None]:
+    def _with_neighbours(self, model: Model, in_id_order: Tensor, own: Tensor) -> Model:
         """A shard that comes too early for them, or finds them gone, finds its own."""
         shard = self._shard
         if not (shard.shares_neighbours and len(own)):
-            return nullcontext()
+            return model
         if shard.index == 0:
             self._rows_to_do = len(in_id_order) + len(own)
             parts = neighbours.packed_per_shard(model, in_id_order, shard.count)
@@ -90,7 +89,7 @@ class ShardRun:
             self._link.run(self._run.keep_staged("neighbours"))
         if packed := self._link.run(self._run.take_neighbours(shard.index)):
             return knowing(model, neighbours.unpacked(packed, in_id_order, own))
-        return nullcontext()
+        return model
 
     def _advance(self, rows: float) -> None:
         with self._lock:

@@ -1,7 +1,7 @@
 """What the most similar users like."""
 
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -48,19 +48,17 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     return Term("user", left, right, power)
 
 
-@contextmanager
-def knowing(model: Model, nearest: TopK) -> Iterator[None]:
-    """While recommending for just those users whose `nearest_users` these are."""
-    before, basis = model.fit.reuse, _basis(model, len(nearest.columns), 0.0)
+def knowing(model: Model, nearest: TopK) -> Model:
+    """A view for recommending to just those users whose `nearest_users` these are."""
+    basis = _basis(model, len(nearest.columns), 0.0)
 
     def reuse(key: Hashable, compute: Callable[[], Any]) -> Any:
-        return nearest if key == basis else before(key, compute)
+        return nearest if key == basis else model.fit.reuse(key, compute)
 
-    model.fit.reuse = reuse
-    try:
-        yield
-    finally:
-        model.fit.reuse = before
+    view = copy(model)  # other threads may be asking the model about other users
+    view.fit = copy(model.fit)
+    view.fit.reuse = reuse
+    return view
 
 
 def _basis(model: Model, users: int, recency: float) -> Hashable:
