@@ -137,8 +137,8 @@ def _kinds(given: object) -> object:
 
 
 class CacheSettings(Checked):
-    kinds: Annotated[tuple[CachedKind, ...], Field(min_length=1), BeforeValidator(_kinds)] = (
-        get_args(CachedKind)
+    kinds: Annotated[tuple[CachedKind, ...], Field(min_length=1), BeforeValidator(_kinds)] = tuple(
+        sorted(get_args(CachedKind))
     )
     size: Annotated[int, Field(ge=1, le=MAX_N)] = 100
     max_age_s: NonNegative = 3600.0

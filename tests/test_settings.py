@@ -11,6 +11,10 @@ def test_changes_merge_by_key_and_none_restores_a_default():
     assert second.chosen() == {"predict": {"method": "user"}, "recommend": {"k": 7}}
 
 
+def test_the_defaults_are_the_same_when_spelled_out():
+    assert Settings.of(**Settings().model_dump(mode="json")) == Settings()
+
+
 def test_a_file_comes_before_keywords(tmp_path):
     (tmp_path / "s.json").write_text('{"predict": {"k": 5, "damping": 1}}')
     merged = merge(Settings(), tmp_path / "s.json", {"predict": {"k": 6}})
