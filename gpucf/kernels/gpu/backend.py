@@ -9,6 +9,7 @@ import triton
 from torch import Tensor
 
 from gpucf.errors import InvalidInput
+from gpucf.kernels import progress
 from gpucf.kernels.backend import FEW_ROWS, Summing
 from gpucf.kernels.gpu import merging
 from gpucf.kernels.gpu.bulk import BulkRun
@@ -137,6 +138,7 @@ class TritonBackend(TorchBackend, Summing):
             if selection.excluded is not None:
                 bar_cells(tile.dots, tile.rows, selection.excluded)
             pick(tile.dots, tile.rows, scaling, selection, TopK(*(part[span] for part in best)))
+            progress.listener()(len(tile.rows))
 
         if width:
             self._in_tiles(rows, width * CELL_BYTES, rank)

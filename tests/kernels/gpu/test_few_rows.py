@@ -8,6 +8,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gpucf.engine.scores import over
+from gpucf.kernels import progress
 from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.gpu import direct, largest, merging, picking
 from gpucf.kernels.operands import Addend, Product
@@ -52,6 +53,15 @@ def test_a_wide_row_is_narrowed_in_rounds(backend, monkeypatch):
     arguments = product, torch.tensor([0]), selection(200, 9, rng)
     for found, expected in zip(top_k(backend, *arguments), oracle.top_k(*arguments), strict=True):
         assert_array_equal(array(found), expected)
+
+
+def test_many_rows_that_are_read_where_they_lie_report_their_progress(device, monkeypatch):
+    monkeypatch.setattr("gpucf.kernels.gpu.backend.SMALL_BATCH", 0)
+    product, done = cases.random_product(np.random.default_rng(0), 3, 4, 5, 0.8), []
+    backend = choose_backend(device, "triton", 1)  # no room for a bulk run's copy
+    with progress.listening(done.append):
+        top_k(backend, product, torch.arange(3), selection(5, 2))
+    assert done == [1, 1, 1]
 
 
 def test_a_sum_ranks_as_its_addends_side_by_side(backend):
