@@ -16,6 +16,7 @@ from gpucf.kernels.operands import Sparse
 from gpucf.store.link import Link
 from gpucf_workers import executor
 from gpucf_workers.options import WorkerOptions
+from gpucf_workers.shards import ShardRun
 from tests.cuda.comparing import ALL, STARS, VIEWS, assert_alike
 from tests.pretend_cuda import counting
 from tests.pretend_cuda.memory import allocator
@@ -86,6 +87,22 @@ def test_a_worker_hands_memory_back_once_no_shard_follows(monkeypatch, server, l
     worker._release_after -= 1000
     worker.tend()
     assert allocator.reserved == allocator.allocated
+
+
+def test_a_worker_keeps_its_memory_while_another_lane_is_at_a_shard(monkeypatch, server, lone):
+    monkeypatch.setattr(executor, "_BULK_LULL_S", 0)
+    link, options = Link(server.url), WorkerOptions(queue="bulk", device="cuda:1", backend="torch")
+    worker, claims, released = executor.Executor(link, options), options.claims(), []
+    monkeypatch.setattr(worker.backend, "release", lambda: released.append(1))
+    monkeypatch.setattr(ShardRun, "compute_and_stage", lambda *_: worker.tend())
+    lone.rate_many(STARS)
+    lone.recompute()
+    for expected in ([], ["shard"]):
+        batch = link.run(claims.claim(0, options.queues, options.queues))
+        assert [kind for kind, outcomes in worker.execute(batch) if outcomes] == expected
+    assert not released
+    worker.tend()
+    assert released
 
 
 def test_tune_waits_for_its_own_device():

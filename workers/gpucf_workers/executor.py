@@ -7,7 +7,7 @@ import sys
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 import torch
@@ -50,6 +50,7 @@ class Executor:
         self.replicas = Replicas(link, self.backend, self._memory)
         self._link = link
         self._worker = options.name
+        self._bulk_in_hand: set[str] = set()  # the jobs of all lanes
         self._release_after = 0.0
 
     def memory_bytes(self) -> int:
@@ -76,12 +77,10 @@ class Executor:
         claimed = {job.id: job for job in batch}
         # A job of writes may hold some that came after the queries, which need not wait for those.
         for function, namespace in sorted(groups, key=lambda group: group[0].endswith(".update")):
-            with self.replicas.using(namespace) as replica:
+            with self._noting_bulk(batch[0]), self.replicas.using(namespace) as replica:
                 most = self._memory.largest_answer
                 context = Context(self._link, replica, self._worker, claimed, most, on_progress)
                 outcomes = self._outcomes(function, context, groups[function, namespace])
-            if batch[0].queue == BULK:
-                self._release_after = time.monotonic() + _BULK_LULL_S
             yield function.rpartition(".")[2], outcomes
 
     def tend(self) -> None:
@@ -96,8 +95,19 @@ class Executor:
                 except Exception as error:  # the next job for it will say why
                     self._recover_from(error)
                     replica.clear()
-        if time.monotonic() >= self._release_after:
+        if not self._bulk_in_hand and time.monotonic() >= self._release_after:
             self.backend.release()
+
+    @contextmanager
+    def _noting_bulk(self, job: Claimed) -> Iterator[None]:
+        if job.queue == BULK:
+            self._bulk_in_hand.add(job.id)
+        try:
+            yield
+        finally:
+            if job.queue == BULK:
+                self._release_after = time.monotonic() + _BULK_LULL_S
+                self._bulk_in_hand.discard(job.id)
 
     def _outcomes(self, function: str, context: Context, arguments: dict[str, Any]) -> Outcomes:
         handler, _ = ALLOWED[function]
