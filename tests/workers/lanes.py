@@ -26,6 +26,9 @@ class Lanes:
         for _, outcomes in self._executor.execute(batch):
             self._link.run(self.claims.finish(outcomes, []))
 
+    def tend(self):
+        self._executor.tend()
+
     def work_off(self):
         while batch := self.claim():
             self.run(batch)

@@ -1,9 +1,12 @@
 """A recompute keeps tables whole where that is quicker, and its worker stays of use meanwhile."""
 
+import weakref
+
 import pytest
 from pytest import approx
 
 from gpucf import InvalidInput, Recommender
+from gpucf.engine.model import Model
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
@@ -144,6 +147,20 @@ def test_a_worker_runs_one_other_bulk_job_at_a_time(server, lone):
         client.recompute()
     assert worker.claim(0)
     assert not worker.claim(1)
+
+
+def test_the_views_of_a_recompute_go_however_many_namespaces_follow(server, lone, monkeypatch):
+    monkeypatch.setattr("gpucf_workers.replica._PINNED_IDLE_S", 0)
+    monkeypatch.setattr("gpucf_workers.replicas._FOLLOWED", 1)
+    worker, views, detached = Lanes(server, (BULK,)), weakref.WeakSet(), Model.detached
+    monkeypatch.setattr(Model, "detached", lambda model: views.add(view := detached(model)) or view)
+    for client in (lone, lone.in_namespace("other")):
+        client.rate_many(FEW)
+        client.recompute()
+    worker.work_off()
+    assert len(views) == 2
+    worker.tend()
+    assert not views
 
 
 def test_kinds_that_are_left_out_are_not_computed_ahead_but_still_answered(server, lone):

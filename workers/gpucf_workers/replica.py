@@ -79,6 +79,10 @@ class Replica:
         return self.position, self._pinned and self._pinned.position
 
     @property
+    def has_copy(self) -> bool:
+        return self._pinned is not None
+
+    @property
     def sizes(self) -> Sizes:
         matrix = self.model.matrix
         return Sizes(len(matrix), *(len(side.names) for side in matrix.ids.values()))

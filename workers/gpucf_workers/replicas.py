@@ -46,15 +46,16 @@ class Replicas:
             yield replica
 
     def followed(self) -> Generator[Replica, None, None]:
-        """Those in recent use that are free, each held until the next is asked for."""
+        """Those in recent use or with a copy to drop, if free. Each is held until the next."""
         # One that is too large would kill the worker at each start, with no job to take the blame.
         latest = self._link.run(log.latest_namespace(self._memory.copies // _GROWTH_ON_LOADING))
         with self._lock:
             if latest is not None and latest != self._preloaded:
                 self._preloaded = latest
                 self._used(latest)
-            recent = list(self._held)[-_FOLLOWED:]
-        for namespace in recent:
+            held = list(self._held)
+            with_copies = [each for each in held[:-_FOLLOWED] if self._held[each].has_copy]
+        for namespace in (*with_copies, *held[-_FOLLOWED:]):
             with self._lock:
                 if self._users[namespace] or not (replica := self._held.get(namespace)):
                     continue
