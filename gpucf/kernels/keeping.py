@@ -10,6 +10,7 @@ from torch import Tensor
 from gpucf.kernels.operands import Sparse
 
 _MOST_KEPT = 12
+_KEPT_SHARE = 0.25  # of the memory budget
 
 
 class Prepared(Protocol):
@@ -45,11 +46,11 @@ class Keeper:
             kept.pop(oldest, None)
         return cast(T, found.result)
 
-    def trim(self, most_bytes: int) -> int:
-        """Keep the most recently used that fit. Returns their size."""
+    def trim(self, budget: int) -> int:
+        """Keep the most recently used that fit in their share of it. Returns their size."""
         total = 0
         for key, found in reversed(self._kept.copy().items()):
-            if total + found.result.size_bytes <= most_bytes:
+            if total + found.result.size_bytes <= budget * _KEPT_SHARE:
                 total += found.result.size_bytes
             else:
                 self._kept.pop(key, None)

@@ -136,8 +136,10 @@ class TorchBackend:
         in_tiles(matrix.counts() * ENTRY_BYTES, self.memory_bytes, write)
 
     def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
-        is_gpu = self.device.type == "cuda"
-        return self._keeper.reused("made", sources, make) if is_gpu else make()
+        if self.device.type != "cuda":
+            return make()
+        self._keeper.trim(self.memory_bytes)
+        return self._keeper.reused("made", sources, make)
 
     def release(self) -> None:
         self._keeper.clear()

@@ -19,7 +19,6 @@ from gpucf.kernels.plain import weighted_entries
 from gpucf.kernels.tiling import ENTRY_BYTES, in_tiles
 
 WHOLE_SHARE = 0.75  # from this share of the rows on, it can pay to compute them all by symmetry
-_KEPT_SHARE = 0.25  # of the budget, for what earlier runs have prepared
 
 
 class BulkRun:
@@ -38,7 +37,7 @@ class BulkRun:
         self._product, self._rows, self._selection = product, rows, selection
         most_rows = len(rows) >= WHOLE_SHARE * product.left.height
         whole = product.symmetric and selection.excluded is None and most_rows
-        budget -= product.right.values.nbytes + keeper.trim(int(budget * _KEPT_SHARE))
+        budget -= product.right.values.nbytes + keeper.trim(budget)
         if whole:  # its scales depend on the left too, and no shard follows it
             keeper = Keeper()
         found = survey(product, rows, whole, budget, keeper)
