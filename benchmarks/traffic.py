@@ -3,6 +3,7 @@
 import multiprocessing
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from gpucf import Client
 from tests.services import Server, wait_until
 
 _QUERY_EVERY_S = 0.02
+_CALLERS = 8  # as in an app, one query does not wait for the answer to another
 _BATCH, _BATCHED_RATE = 500, 50_000
 _EVENTS_DRAWN = 6_000_000
 
@@ -53,15 +55,20 @@ def run(device: str, shape: str = "movies-25m", seconds: float = 100) -> Iterato
 
 def _ask(quiet: Client, busy: Client, seconds: float) -> tuple[list[float], list[int]]:
     """Waits count from when each query was due, so a stall shows in all that it holds up."""
+
+    def wait_s(user: int, due: float) -> float:
+        quiet.recommend(user, fresh=True)
+        return time.perf_counter() - due
+
     started, waits, lags = time.perf_counter(), [], []
-    for at in range(int(seconds / _QUERY_EVERY_S)):
-        due = started + at * _QUERY_EVERY_S
-        time.sleep(max(due - time.perf_counter(), 0))
-        quiet.recommend(at % 600, fresh=True)
-        waits.append(time.perf_counter() - due)
-        if at % 25 == 0:
-            lags.append(busy.status().lag)
-    return waits, lags
+    with ThreadPoolExecutor(_CALLERS) as callers:
+        for at in range(int(seconds / _QUERY_EVERY_S)):
+            due = started + at * _QUERY_EVERY_S
+            time.sleep(max(due - time.perf_counter(), 0))
+            waits.append(callers.submit(wait_s, at % 600, due))
+            if at % 25 == 0:
+                lags.append(callers.submit(lambda: busy.status().lag))
+    return [each.result() for each in waits], [each.result() for each in lags]
 
 
 class _Senders:

@@ -51,9 +51,14 @@ class Numbering:
 
     def add(self, ids: Sequence[str]) -> NDArray[np.int64]:
         """The positions of the ids, taking new ones where needed."""
-        for id_ in sorted(set(ids).difference(self._positions)):
+        positions = self.find(ids)
+        if not (places := (positions == UNKNOWN).nonzero()[0].tolist()):
+            return positions
+        new = [ids[place] for place in places]
+        for id_ in sorted(set(new)):
             self._positions[id_] = len(self.names)
             self.names.append(id_)
         if len(self.names) > self.capacity:
             self.capacity = len(self.names) + len(self.names) // 16 + 4
-        return self.find(ids)
+        positions[places] = self.find(new)
+        return positions

@@ -110,6 +110,10 @@ class Model:
             self._kept[key] = derive()
         return cast(T, self._kept[key])
 
+    def has_at_least(self, pairs: float) -> bool:
+        """Counting them applies the matrix's waiting changes, so a bound is tried first."""
+        return self.fit.rating_count + self._changes >= pairs and len(self.matrix) >= pairs
+
     def under(self, settings: Settings, choice: Choice | None = None) -> "Model":
         """A view for asking, under settings that leave the matrix as it is."""
         view = Model(self.matrix, settings, self.meaning, self._ledger, choice)

@@ -97,7 +97,7 @@ def choose(model: Model) -> Choice:
 
 def _has_outgrown_choice(model: Model) -> bool:
     earlier = model.choice.pairs if model.choice else 0
-    return len(model.matrix) >= max(earlier + _LARGE_LOAD, earlier * _GROWTH)
+    return model.has_at_least(max(earlier + _LARGE_LOAD, earlier * _GROWTH))
 
 
 def _holdouts(model: Model) -> list[Holdout]:
