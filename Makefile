@@ -15,7 +15,7 @@ test:
 	.venv/bin/ruff format --check
 	.venv/bin/mypy
 	.venv/bin/lint-imports
-	.venv/bin/pytest
+	OMP_WAIT_POLICY=passive .venv/bin/pytest --numprocesses 2 --dist loadfile
 
 # `make bench ARGS="--suites bulk --shapes movies-1m"` runs a part.
 bench:

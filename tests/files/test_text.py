@@ -210,7 +210,7 @@ def test_another_encoding_must_be_named(rows, encoding):
         ('[{"user": 1}]', "JSON array"),
         (b"PK\x03\x04....", "save the sheet as CSV"),
         (b"PAR1\0\0\0\0", "damaged Parquet"),
-        (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-9], "damaged gzip"),
         ("%%MatrixMarket matrix\n2 2 1\n1 1 5\n", "Matrix Market"),
     ],
 )
