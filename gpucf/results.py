@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
 
-import numpy as np
-from numpy.typing import NDArray
-
 if TYPE_CHECKING:
+    import numpy as np
     import pandas as pd
     import pyarrow as pa
+    from numpy.typing import NDArray
 
 
 class Entry(NamedTuple):
@@ -165,17 +164,18 @@ class Generation(NamedTuple):
 class RankingTable:
     """One list per id: row r holds `targets[indices[r]]`, and index -1 where it runs short."""
 
-    ids: NDArray[Any]
-    targets: NDArray[Any]
-    indices: NDArray[np.int32]
-    scores: NDArray[np.float32]
-    personal: NDArray[np.int32]  # per row, the entries before the popular ones begin
+    ids: "NDArray[Any]"
+    targets: "NDArray[Any]"
+    indices: "NDArray[np.int32]"
+    scores: "NDArray[np.float32]"
+    personal: "NDArray[np.int32]"  # per row, the entries before the popular ones begin
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def to_arrow(self, rows: slice = slice(None)) -> "pa.Table":
         """One line per entry of those rows: id, rank (from 1), target, score, popular."""
+        import numpy as np
         import pyarrow as pa
 
         indices = self.indices[rows]

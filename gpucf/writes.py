@@ -14,11 +14,10 @@ from gpucf.data.encoding import Buffer, decode, encode
 from gpucf.data.interactions import Codes, Interactions
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import NO_TIME
-from gpucf.errors import UnsupportedFormat
+from gpucf.formats import FORMAT_VERSION, check_format
 from gpucf.results import Choice, Item
 from gpucf.settings import Settings
 
-FORMAT_VERSION = 2
 _HEADER_LENGTH = struct.Struct("<I")
 
 WriteKind = Literal[
@@ -121,11 +120,3 @@ def split(packed: Buffer) -> tuple[dict[str, Any], memoryview]:
     header = json.loads(bytes(data[_HEADER_LENGTH.size : end]))
     check_format(header["format"])
     return header, data[end:]
-
-
-def check_format(found: int) -> None:
-    if found > FORMAT_VERSION:
-        raise UnsupportedFormat(
-            f"the data has format {found}, and this gpucf reads formats up to {FORMAT_VERSION}; "
-            "upgrade gpucf"
-        )

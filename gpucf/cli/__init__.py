@@ -15,7 +15,7 @@ from gpucf.cli import (
     upkeep,
     writes,
 )
-from gpucf.cli.application import add, app
+from gpucf.cli.application import add, app, run_program
 
 __all__ = ["add", "app", "main"]
 
@@ -33,4 +33,4 @@ add("Measure quality", quality.evaluate, quality.tune)
 
 
 def main() -> None:
-    app(prog_name="gpucf")
+    run_program()

@@ -1,13 +1,15 @@
 """The Typer app: how commands are registered, how arguments are read and how errors end."""
 
+import atexit
 import dataclasses
+import gc
 import inspect
 import io
 import os
 import re
 import sys
 from collections.abc import Callable
-from functools import wraps
+from functools import cache, wraps
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -19,6 +21,7 @@ from gpucf.errors import GpucfError
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
+_OBJECTS_BEFORE_COLLECTING, _THRESHOLDS = 300_000, gc.get_threshold()
 
 
 def _fail(message: str, status: int = 1) -> NoReturn:
@@ -107,7 +110,25 @@ def add(panel: str, *commands: Callable[..., None]) -> None:
     A parameter whose type is a dataclass stands for that class's fields, as options.
     """
     for command in commands:
-        app.command(cls=_Command, rich_help_panel=panel)(_flattened(command))
+        name = command.__name__.replace("_", "-")
+        app.command(name, cls=_Command, rich_help_panel=panel)(_flattened(command))
+
+
+def run_program() -> None:
+    """As the whole of a process."""
+    # Typer builds every command before it looks at the arguments.
+    named = [c for c in app.registered_commands if [c.name] == sys.argv[1:2]]
+    app.registered_commands = named or app.registered_commands
+    # Imports create many objects and no garbage. Collecting takes a fifth of a short command.
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING, *_THRESHOLDS[1:])
+    gc.callbacks.append(_collect_as_usual)
+    atexit.register(gc.freeze)
+    app(prog_name="gpucf")
+
+
+def _collect_as_usual(*_: object) -> None:
+    gc.set_threshold(*_THRESHOLDS)
+    gc.callbacks.remove(_collect_as_usual)
 
 
 def _flattened(command: Callable[..., None]) -> Callable[..., None]:
@@ -120,6 +141,7 @@ def _flattened(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
+@cache
 def _leaves(owner: Callable[..., Any]) -> list[inspect.Parameter]:
     own, grouped = [], []
     for parameter in inspect.signature(owner).parameters.values():

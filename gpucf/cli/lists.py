@@ -1,6 +1,7 @@
 """The commands that answer with ranked lists."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -174,20 +175,26 @@ def _answer(
     if not ids:
         rankings.show_all(source.engine(), kind, n, options, output)
         return
-    fresh = {"fresh": True} if reach.fresh else {}
-    with source.answerer(len(ids), kind is rankings.RECOMMEND) as answerer:
+    offset = options.get("offset", 0)
+    if kind.call_for_all and not (reach.fresh or source.is_local):
+        from gpucf.cli.cached import CacheReader
+
+        with closing(CacheReader(source.service)) as reader:
+            found = reader.lists(kind.name, ids, n, reach.cached, **options)
+            hits = [(id_, hit) for id_, hit in zip(ids, found, strict=True) if hit is not None]
+            if len(hits) == len(ids):
+                rankings.show(reader, kind, [hits], output, offset)
+                return
         if reach.cached:
-            lists = rankings.lists_of(getattr(answerer, "cached", None), kind, ids, n, **options)
-        else:
-            with progress("computing"):
-                lists = rankings.lists_of(answerer, kind, ids, n, **options, **fresh)
-        batch = list(zip(ids, lists, strict=True))
-        if missing := [id_ for id_, ranking in batch if ranking is None]:
             raise NotFound(
-                f"no list is cached for {kind.owner} {missing[0]!r}; "
+                f"no list is cached for {kind.owner} {ids[found.index(None)]!r}; "
                 "run `gpucf recompute`, or leave out --cached"
             )
-        rankings.show(answerer, kind, [batch], output, options.get("offset", 0))
+    fresh = {"fresh": True} if reach.fresh else {}
+    with source.answerer(len(ids), kind is rankings.RECOMMEND) as answerer:
+        with progress("computing"):
+            lists = rankings.lists_of(answerer, kind, ids, n, **options, **fresh)
+        rankings.show(answerer, kind, [list(zip(ids, lists, strict=True))], output, offset)
 
 
 def _from_end(kind: Kind, least: bool) -> Kind:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
 
 from gpucf.cli.options import AsJson, OutputFile, option
 from gpucf.cli.terminal import note, print_json, say, table
@@ -12,7 +12,7 @@ from gpucf.errors import InvalidInput
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gpucf.cli.source import Answerer
+    from gpucf.results import Item
 
 Columns = Mapping[str, str]  # each name with its Arrow type
 Row = Sequence[Any]
@@ -21,6 +21,10 @@ FileFormat = Annotated[
     Literal["csv", "parquet", "jsonl"] | None,
     option("Where the file's suffix does not tell.", "--format", panel="Output"),
 ]
+
+
+class Describer(Protocol):
+    def items(self, ids: Iterable[str]) -> list["Item"]: ...
 
 
 @dataclass(frozen=True)
@@ -78,7 +82,7 @@ def arrow_table(columns: Columns, rows: Sequence[Row]) -> "pa.Table":
     return pa.table(arrays, list(columns))
 
 
-def titles_of(answerer: "Answerer", items: Iterable[str]) -> dict[str, str]:
+def titles_of(answerer: Describer, items: Iterable[str]) -> dict[str, str]:
     return {item.id: item.title for item in answerer.items(set(items)) if item.title}
 
 

@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from gpucf.cli.output import Output, Row, arrow_table, print_array, text_table, titles_of
-from gpucf.cli.source import Answerer
+from gpucf.cli.output import Describer, Output, Row, arrow_table, print_array, text_table, titles_of
 from gpucf.cli.terminal import progress, say
 
 if TYPE_CHECKING:
@@ -67,7 +66,7 @@ def show_all(
 
 
 def show(
-    answerer: Answerer, kind: Kind, batches: Iterable[Batch], output: Output, offset: int = 0
+    answerer: Describer, kind: Kind, batches: Iterable[Batch], output: Output, offset: int = 0
 ) -> None:
     titled = (_Titled(answerer, kind, batch, offset) for batch in batches)
     if output.is_table:
@@ -80,7 +79,7 @@ def show(
 
 
 class _Titled:
-    def __init__(self, answerer: Answerer, kind: Kind, batch: Batch, offset: int) -> None:
+    def __init__(self, answerer: Describer, kind: Kind, batch: Batch, offset: int) -> None:
         self._kind, self._batch, self._first_rank = kind, batch, offset + 1
         owners = (id_ for id_, _ in batch if id_ and kind.owner == "item")
         targets = (id_ for _, ranking in batch if kind.target == "item" for id_ in ranking.ids)

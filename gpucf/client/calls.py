@@ -49,7 +49,7 @@ class Calls:
             return (yield from self._compute(query))
         found = yield from cache.read(self.namespace, query)
         current = [hit if hit and hit.is_current else None for hit in found]
-        lists = self._counted([hit.ranking if hit and hit.is_whole else None for hit in current])
+        lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
         if query.offset and (
             short := [at for at, hit in enumerate(current) if hit and not hit.is_whole]
         ):

@@ -16,8 +16,9 @@ from gpucf.engine.choosing.choice import prepare_refit
 from gpucf.engine.model import Model
 from gpucf.errors import InvalidInput
 from gpucf.files.output import opened
+from gpucf.formats import FORMAT_VERSION, check_format
 from gpucf.settings import Settings
-from gpucf.writes import FORMAT_VERSION, Write, check_format, split
+from gpucf.writes import Write, split
 
 _MANIFEST = "model.json"
 _PARTS = ("ratings", "items", "hidden")

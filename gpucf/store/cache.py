@@ -5,8 +5,6 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import numpy as np
-
 from gpucf.limits import MAX_N
 from gpucf.queries import SIDES, ListQuery
 from gpucf.results import Ranking, RankingTable
@@ -17,7 +15,7 @@ from gpucf.validation import SEPARATOR
 
 LISTS_PER_CALL = 2000  # Lua's unpack fails near 8,000 values, and a long script blocks Redis
 _HEADER = struct.Struct("<ddHH?")  # version, time, length, personal entries, complete
-_HEADER_FIELDS = np.dtype(",".join(f"<{code}" for code in _HEADER.format[1:]))
+_HEADER_FIELDS = ",".join(f"<{code}" for code in _HEADER.format[1:])
 _DEFAULT_MAX_AGE_S = CacheSettings.model_fields["max_age_s"].default
 
 _SCRIPT = Script("cache")
@@ -27,6 +25,10 @@ class Found(NamedTuple):
     ranking: Ranking
     is_current: bool
     is_whole: bool  # not cut short by filters or the size of the cache
+
+    @property
+    def is_good(self) -> bool:
+        return self.is_current and self.is_whole
 
 
 def pack(ranking: Ranking, size: int) -> bytes:
@@ -51,13 +53,15 @@ class TablePacker:
         self._targets = pa.array(ended, pa.large_binary())
 
     def pack(self, rows: slice) -> dict[str, bytes]:
+        import numpy as np  # here, so that readers start without it
+
         table = self._table
         indices = table.indices[rows]
         count, size = indices.shape
         lengths = np.count_nonzero(indices >= 0, axis=1)
         heads = np.empty(count, [("header", _HEADER_FIELDS), ("scores", "<f4", (size,))])
         header = self._version, self._time, lengths, table.personal[rows], lengths < size
-        for name, column in zip(_HEADER_FIELDS.names or (), header, strict=True):
+        for name, column in zip(heads.dtype["header"].names or (), header, strict=True):
             heads["header"][name] = column
         heads["scores"] = table.scores[rows]
         head_starts = np.arange(count) * heads.itemsize

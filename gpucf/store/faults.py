@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from redis import exceptions
 
 from gpucf import errors
+from gpucf.formats import check_format
 from gpucf.store.keys import Namespace
 from gpucf.store.server import disk_fault
-from gpucf.writes import check_format
 
 # Every cluster node refuses keys of two slots. INFO, HELLO and CLUSTER may be denied or missing.
 CLUSTER_PROBE = ("EXISTS", "gpucf:a", "gpucf:b")

@@ -11,7 +11,7 @@ from collections.abc import Generator, Iterator, Sequence
 from importlib.resources import files
 from typing import Any, ClassVar, TypeVar
 
-from gpucf.writes import FORMAT_VERSION
+from gpucf.formats import FORMAT_VERSION
 
 T = TypeVar("T")
 Command = tuple[Any, ...]

@@ -100,6 +100,8 @@ def test_commands_load_only_what_they_need(tmp_path, gpucf, example):
         found = imported(tmp_path, *words, **gpucf.environment)
         assert "redis" in found
         assert not found & {"torch", "pyarrow", "rich"}
+    cached = imported(tmp_path, "similar-items", "Batman", "--cached", **gpucf.environment)
+    assert not cached & {"numpy", "gpucf.client"}
     assert not imported(tmp_path, "recommend", "Bob", "--ratings", *example) & {"numba", "redis"}
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from gpucf import Recommender, UnsupportedFormat
-from gpucf.writes import FORMAT_VERSION
+from gpucf.formats import FORMAT_VERSION
 from tests.oracle import EXAMPLE, Oracle
 from tests.services import work_off
 
