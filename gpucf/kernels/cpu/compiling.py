@@ -8,7 +8,6 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -21,19 +20,10 @@ _OPTIONS: dict[str, Any] = {
     "no_cfunc_wrapper": True,
 }
 
-# Numba's cache notices changes to a kernel's own file only, and kernels call into these too.
-_SHARED_FILES = (
-    "../operands.py",
-    "compiling.py",
-    "intrinsics.py",
-    "lanes.py",
-    "ranking.py",
-    "row_dots.py",
-    "tiles.py",
-    "views.py",
-)
+# Numba's cache notices changes to a kernel's own file only, and kernels call into the others.
+_FOLDER = Path(__file__).parent
 _SHARED_DIGEST = zlib.crc32(
-    b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED_FILES)
+    b"".join(map(Path.read_bytes, [_FOLDER.parent / "operands.py", *sorted(_FOLDER.glob("*.py"))]))
 )
 
 
@@ -41,23 +31,18 @@ _SHARED_DIGEST = zlib.crc32(
 variable = cast(Callable[[int], int], np.int64)
 
 
-class _QuickCache(FunctionCache):
-    """Loads a kernel without first importing all of Numba's compiler, and SciPy with it.
-
-    That takes longer than everything else in a short command. Kernels need none of it to run.
-    """
-
-    def load_overload(self, sig: Any, target_context: Any) -> Any:
-        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
-
-
-def kernel(function: Function) -> Function:
+def kernel(function: Function, **options: Any) -> Function:
     """Called from Python. Compiled on first use, and cached on disk under its qualified name."""
     function.__qualname__ += f"_{_SHARED_DIGEST:08x}"
-    dispatcher: Any = numba.njit(**_OPTIONS)(function)
+    dispatcher: Any = numba.njit(**_OPTIONS | options)(function)
     with suppress(RuntimeError):  # no folder is writable, so every process compiles for itself
-        dispatcher._cache = _QuickCache(function)  # type: ignore[no-untyped-call]
+        dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def summing_kernel(function: Function) -> Function:
+    """A kernel whose sums may go in any order, so that they can use vector registers."""
+    return kernel(function, fastmath={"contract", "reassoc"})
 
 
 def subroutine(function: Function) -> Function:
