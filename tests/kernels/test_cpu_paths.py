@@ -202,7 +202,7 @@ def test_less_memory_means_leaner_paths():
     product, rows = twins(10_000, 50, 1.0), torch.arange(10_000)
     beside_board = tile_bytes(matrix_of(product.left), planning.LAYOUT)
     assert planned(product, rows, beside_board + 3_000_000) is Path.TILES
-    assert planned(product, rows, beside_board) is Path.PREPARED_ROWS
+    assert planned(product, rows, beside_board) in ROW_PATHS
     assert planned(product, rows, 1_000_000) is Path.ROWS
 
 

@@ -4,31 +4,32 @@ A row's dots become float32 scores. The peaks among those give a bar that little
 scores pass, and only these are ranked.
 """
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucf.kernels import progress
-from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
+from gpucf.kernels.cpu.compiling import inlined, kernel, variable
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
 from gpucf.kernels.cpu.lanes import LANES, above, larger, load, multiply, store
 from gpucf.kernels.cpu.ranking import (
-    WORST_KEY,
     bar_for,
     just_below,
     keep_best,
     key_of,
-    tie_in,
     write_best,
 )
 from gpucf.kernels.cpu.row_dots import (
     add_dots,
-    list_products,
-    merge_products,
-    prefetch_rows,
-    products_in_row,
+    add_runs,
+    list_dots,
+    prefetch_bounds,
+    shape_for_lists,
+    survey,
 )
+from gpucf.kernels.cpu.sorting import WORST_KEY
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (
     NO_INDICES,
@@ -43,7 +44,7 @@ from gpucf.kernels.cpu.views import (
 )
 from gpucf.kernels.operands import MIN_SIMILARITY, Selection
 
-SCAN_RATIO = 4  # with more columns than this per product, listing the products is quicker
+SCAN_RATIO = 5  # with more columns than this per product, listing the products is quicker
 _PEAKS_PER_K = 3
 _LAST_TICKET = 2**31 - 1
 
@@ -68,9 +69,9 @@ class Rules(NamedTuple):
 class _Scratch(NamedTuple):
     dots: Array  # per column or, for a row with few products, per product; zero between rows
     scores: Array  # likewise
-    touched: Array  # these three: see merge_products
-    earlier: Array
+    touched: Array  # these two: see list_dots
     tickets: Array
+    lists: Array
     peaks: Array  # the best of every len(peaks)-th score
     shortlist: Array
     keys: Array
@@ -100,14 +101,16 @@ def top_k_by_rows(
     width = factors.right.width
     k = min(rules.k, width)
     peaks, room = (_PEAKS_PER_K * k // LANES + 1) * LANES, 2 * k + 4 * LANES
+    lists = shape_for_lists(factors.left, rows)
+    head = int(factors.dense_runs.max()) if len(factors.dense_runs) else 0
 
     def work(claimed: Iterator[Span]) -> None:
         scratch = _Scratch(
-            aligned_zeros((width + LANES,), np.float64),
+            aligned_zeros((width + 2 * LANES,), np.float64),
             np.empty(width + LANES, np.float32),
-            np.empty(width // SCAN_RATIO + LANES, np.int32),
-            np.empty(width // SCAN_RATIO + LANES, np.int32),
+            np.empty(width // SCAN_RATIO + head + LANES, np.int32),
             np.zeros(width, np.int32),
+            np.empty(lists, np.int64),
             np.empty(peaks, np.float32),
             np.empty(room, np.int32),
             np.empty(room + LANES, np.int64),
@@ -119,7 +122,7 @@ def top_k_by_rows(
             note_done(last - first)
 
     note_done = progress.listener()
-    share(spans, work, memory_bytes // (24 * width + 12 * room))
+    share(spans, work, memory_bytes // (24 * width + 12 * room + 8 * math.prod(lists)))
 
 
 @kernel
@@ -134,25 +137,28 @@ def _rank_rows(
     columns: Array,
     scores: Array,
 ) -> int:
-    width = factors.right.width
+    right, width, lists, dots = factors.right, factors.right.width, scratch.lists, scratch.dots
+    if first == last:
+        return ticket
+    found = survey(factors, rows[first], lists)
     for index in range(first, last):
         row = rows[index]
         if ticket > _LAST_TICKET - width:
             for column in range(width):
                 scratch.tickets[column] = 0
             ticket = 1
-        count = products_in_row(factors, row)
-        if rules.least or count * SCAN_RATIO > width:
-            add_dots(factors, row, scratch.dots)
+        if found.runs:
+            add_runs(right.values, lists, found, dots)
+        if rules.least or found.head + found.products * SCAN_RATIO > width:
+            add_dots(right, lists, found, dots)
             count, first_ticket = width, 0
         else:
-            list_products(factors, row, scratch.dots, scratch.touched)
-            merge_products(
-                scratch.dots, scratch.touched, count, scratch.tickets, ticket, scratch.earlier
-            )
-            first_ticket = ticket
+            list_dots(right, lists, found, dots, scratch.touched, scratch.tickets, ticket)
+            count, first_ticket = found.head + found.products, ticket
             ticket += count
-        prefetch_rows(factors, rows[min(index + 1, last - 1)], rows[min(index + 2, last - 1)])
+        if index + 1 < last:
+            found = survey(factors, rows[index + 1], lists)
+            prefetch_bounds(factors, rows[min(index + 2, last - 1)])
         scale = _apply_rules(factors, row, rules, scratch, count, first_ticket)
         kept = _collect(rules, scratch, count, first_ticket, scale)
         write_best(scratch.keys, kept, scratch.column_of_tie, columns[index], scores[index])
@@ -168,7 +174,7 @@ def _column_at(scratch: _Scratch, at: int, first_ticket: int) -> Any:
     return pointer(scratch.touched, 0)[at] if first_ticket else at
 
 
-@subroutine
+@inlined
 def _apply_rules(
     factors: Factors, row: int, rules: Rules, scratch: _Scratch, count: int, first_ticket: int
 ) -> float:
@@ -206,7 +212,7 @@ def _bar(rules: Rules, scratch: _Scratch, column: int, first_ticket: int) -> Non
         scratch.dots[at] = -np.inf
 
 
-@subroutine
+@inlined
 def _collect(rules: Rules, scratch: _Scratch, count: int, first_ticket: int, scale: float) -> int:
     """Clear the dots, leave keys that include the k best, and return their number."""
     dots, scores, peaks = scratch.dots, scratch.scores, scratch.peaks
@@ -233,16 +239,27 @@ def _collect(rules: Rules, scratch: _Scratch, count: int, first_ticket: int, sca
                 hits &= hits - 1
                 listed += 1
             start += LANES
-        for index in range(listed):
-            column = _column_at(scratch, shortlist[index], first_ticket)
-            tie = pointer(rules.tie_order, 0)[column]
-            if not len(rules.column_of_tie):
-                pointer(scratch.column_of_tie, 0)[tie] = column
-            keys[kept] = key_of(pointer(scores, 0)[shortlist[index]], tie)
-            kept += keys[kept] > least_key
+        _make_keys(rules, scratch, listed, first_ticket, kept)
+        if least_key == WORST_KEY:
+            kept += listed
+        else:
+            for index in range(kept, kept + listed):
+                keys[kept] = keys[index]
+                kept += keys[kept] > least_key
         if start < count and kept > rules.k:
             kept, least_key = rules.k, keep_best(keys, kept, rules.k)
             bar = max(bar, just_below(least_key))
-    for index in range(kept):
-        prefetch(scratch.column_of_tie, tie_in(keys[index]))
     return kept
+
+
+@inlined
+def _make_keys(rules: Rules, scratch: _Scratch, listed: int, first_ticket: int, kept: int) -> None:
+    for index in range(listed):
+        at = pointer(scratch.shortlist, 0)[index]
+        column = _column_at(scratch, at, first_ticket)
+        tie = pointer(rules.tie_order, 0)[column]
+        if len(rules.column_of_tie):
+            prefetch(rules.column_of_tie, tie)
+        else:
+            pointer(scratch.column_of_tie, 0)[tie] = column
+        pointer(scratch.keys, kept)[index] = key_of(pointer(scratch.scores, 0)[at], tie)

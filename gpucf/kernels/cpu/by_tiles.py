@@ -6,7 +6,7 @@ mirrored: each pair is scored once, with the shorter row streamed, and offered t
 
 from collections.abc import Iterator
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import exchange, give_way, lowest_bit, pointer, prefetch, publish
 from gpucf.kernels.cpu.lanes import LANES, above, load, multiply, multiply_add
+from gpucf.kernels.cpu.packing import most_first
 from gpucf.kernels.cpu.ranking import keep_best, key_of, score_in, write_best
 from gpucf.kernels.cpu.threads import Span, for_each, share, spans_of
 from gpucf.kernels.cpu.tiles import (
@@ -26,10 +27,11 @@ from gpucf.kernels.cpu.tiles import (
     new_group,
     set_head_dots,
 )
-from gpucf.kernels.cpu.views import NO_FLOATS, Array, Factors, Matrix, score_of
+from gpucf.kernels.cpu.views import Array, Factors, Matrix, aligned_zeros, rows_of, score_of
 
 _LOCKED = -1
 _MARGIN = 1 - 1e-6  # quick tests ask a little less than the k-th score, so as to keep its ties
+_TRAY = 8  # int64s in a cache line: a count, then keys that wait to go on the board together
 _STREAMED_ROW_COST = 500  # in products, besides its entries
 _STREAMED_ENTRY_COST = 50
 
@@ -74,7 +76,7 @@ def top_k_by_tiles(
     scores: Array,
 ) -> None:
     counts = factors.left.ends - factors.left.starts
-    order = np.argsort(-counts, kind="stable")
+    order = most_first(counts)
     numbers = np.empty_like(order)
     numbers[order] = np.arange(len(order))
     table = _renumbered(factors, rules, order)
@@ -113,10 +115,8 @@ def _renumbered(factors: Factors, rules: Rules, order: Array) -> _Rows:
         ordered = lengths[order] if len(lengths) else np.ones(len(order))
         return np.pad(ordered, (0, LANES)).astype(np.float32)
 
-    left = factors.left
-    offsets = left.row_offsets[order] if len(left.row_offsets) else NO_FLOATS
     return _Rows(
-        left._replace(starts=left.starts[order], ends=left.ends[order], row_offsets=offsets),
+        rows_of(factors.left, order),
         padded(factors.row_lengths),
         padded(factors.column_lengths),
         factors.shrink if len(factors.row_lengths) else 0.0,
@@ -128,12 +128,15 @@ def _stream_spans(
     table: _Rows, tile: Tile, board: _Board, layout: Layout, claimed: Iterator[Span]
 ) -> None:
     group = new_group(tile, layout)
+    trays = aligned_zeros((tile.height + 1, _TRAY), np.int64)  # the last is the streamed row's
     for first, last in claimed:
-        _stream(table, tile, board, first, last, group)
+        _stream(table, tile, board, first, last, group, trays)
 
 
 @kernel
-def _stream(table: _Rows, tile: Tile, board: _Board, first: int, last: int, group: Group) -> None:
+def _stream(
+    table: _Rows, tile: Tile, board: _Board, first: int, last: int, group: Group, trays: Array
+) -> None:
     for start in range(first, last, len(group.dots)):
         rows = board.rows[start : min(start + len(group.dots), last)]
         set_head_dots(table.matrix, rows, tile, _limit(tile, board, rows[-1]), group)
@@ -142,22 +145,25 @@ def _stream(table: _Rows, tile: Tile, board: _Board, first: int, last: int, grou
             for line in range(0, limit, 16):
                 prefetch(group.dots[index], line)
             add_tail_dots(table.matrix, rows[index], tile, limit, group, index)
-            _offer_dots(table, tile.first, limit, board, start + index, group.dots[index])
+            _offer_dots(table, tile.first, limit, board, start + index, group.dots[index], trays)
+    for at in range(tile.height if board.mirrored else 0):
+        _empty_tray(board, tile.first + at, pointer(trays, at * _TRAY))
 
 
 @inlined
 def _limit(tile: Tile, board: _Board, row: int) -> int:
     """How many of the tile's rows this row meets."""
-    return min(tile.lists.width, row - tile.first) if board.mirrored else tile.lists.width
+    return min(tile.height, row - tile.first) if board.mirrored else tile.height
 
 
 @subroutine
 def _offer_dots(
-    table: _Rows, first: int, limit: int, board: _Board, place: int, dots: Array
+    table: _Rows, first: int, limit: int, board: _Board, place: int, dots: Array, trays: Array
 ) -> None:
     row, shrink = board.rows[place], np.float32(table.shrink)
     row_lengths, column_lengths = pointer(table.row_lengths, 0), pointer(table.column_lengths, 0)
     row_length, column_length = row_lengths[row], column_lengths[row]
+    own_tray = pointer(trays, trays.size - _TRAY)
     for start in range(0, limit, LANES):
         others, lanes = first + start, load(dots, start)
         in_range = -1 if limit - start >= LANES else (1 << (limit - start)) - 1
@@ -174,27 +180,42 @@ def _offer_dots(
             other = others + lowest_bit(hits)
             hits &= hits - 1
             if other != row:
-                _offer(table, board, place, row, other, pointer(dots, 0)[other - first])
+                _offer(table, board, place, own_tray, row, other, pointer(dots, 0)[other - first])
         while mirror_hits:
             other = others + lowest_bit(mirror_hits)
             mirror_hits &= mirror_hits - 1
-            _offer(table, board, other, other, row, pointer(dots, 0)[other - first])
+            tray = pointer(trays, (other - first) * _TRAY)
+            _offer(table, board, other, tray, other, row, pointer(dots, 0)[other - first])
+    _empty_tray(board, place, own_tray)
 
 
 @inlined
-def _offer(table: _Rows, board: _Board, place: int, row: int, column: int, dot: float) -> None:
+def _offer(
+    table: _Rows, board: _Board, place: int, tray: Any, row: int, column: int, dot: float
+) -> None:
     lengths = 1.0 * pointer(table.row_lengths, 0)[row], pointer(table.column_lengths, 0)[column]
     score = np.float32(score_of(dot, lengths[0], lengths[1], table.shrink))
     if score <= np.float32(board.floor):
+        return
+    tray[0] += 1
+    tray[tray[0]] = key_of(score, pointer(table.ties, 0)[column])
+    if tray[0] == _TRAY - 1:
+        _empty_tray(board, place, tray)
+
+
+@inlined
+def _empty_tray(board: _Board, place: int, tray: Any) -> None:
+    if not tray[0]:
         return
     count = exchange(board.counts, place, _LOCKED)
     while count == _LOCKED:
         give_way()
         count = exchange(board.counts, place, _LOCKED)
     keys = pointer(board.keys, place * board.keys.shape[1])
-    keys[count] = key_of(score, pointer(table.ties, 0)[column])
-    count += 1
-    if count == board.keys.shape[1]:
+    for at in range(tray[0]):
+        keys[count + at] = tray[at + 1]
+    count, tray[0] = count + tray[0], 0
+    if count + _TRAY > board.keys.shape[1]:
         # Other threads read the bar without the lock. It only rises, so a stale one is safe.
         board.bars[place] = score_in(keep_best(keys, count, board.k)) * _MARGIN
         count = board.k

@@ -14,19 +14,20 @@ from gpucf.kernels.cpu.compiling import intrinsic
 from gpucf.kernels.cpu.intrinsics import call, element_address
 
 LANES = 64  # a comparison's result fills one int64
+LINE = 16  # the 32-bit numbers in a cache line, and the lanes of a shorter value
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, count: int = LANES) -> None:
+        self.dtype, self.count = dtype, count
+        super().__init__(f"Lanes({dtype}, {count})")
 
 
 @register_default(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
         element = manager.lookup(lanes.dtype).get_value_type()
-        super().__init__(manager, lanes, ir.VectorType(element, LANES))  # type: ignore[no-untyped-call]
+        super().__init__(manager, lanes, ir.VectorType(element, lanes.count))  # type: ignore[no-untyped-call]
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
@@ -34,7 +35,8 @@ def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes)
     if not isinstance(source, Lanes):
         number = context.cast(builder, value, source, target.dtype)
         first = builder.insert_element(vector(ir.Undefined), number, ir.IntType(32)(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), LANES)(None))
+        zeros = ir.VectorType(ir.IntType(32), target.count)(None)
+        return builder.shuffle_vector(first, first, zeros)
     if source == target:
         return value
     widening = source.dtype.bitwidth < target.dtype.bitwidth
@@ -51,30 +53,45 @@ def _greater(builder: Any, lanes: Lanes, x: Any, y: Any) -> Any:
     return (builder.fcmp_ordered if is_float else builder.icmp_signed)(">", x, y)
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, start: Any) -> Any:
-    address = element_address(context, builder, array_type, array, start)
-    return builder.bitcast(address, context.get_value_type(Lanes(array_type.dtype)).as_pointer())
+def _address(context: Any, builder: Any, lanes: Lanes, *element: Any) -> Any:
+    address = element_address(context, builder, *element)
+    return builder.bitcast(address, context.get_value_type(lanes).as_pointer())
 
 
-@intrinsic
-def load(_: Any, array: Any, start: Any) -> Any:
-    """array.flat[start : start + LANES]"""
+def _loader(count: int) -> Any:
+    def definition(_: Any, array: Any, start: Any) -> Any:
+        lanes = Lanes(array.dtype, count)
 
-    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, array, *arguments), align=1)
+        def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, lanes, array, *arguments), align=1)
 
-    return Lanes(array.dtype)(array, types.int64), emit
+        return lanes(array, types.int64), emit
+
+    return intrinsic(definition)
+
+
+load = _loader(LANES)  # array.flat[start : start + LANES]
+load_line = _loader(LINE)
 
 
 @intrinsic
 def store(_: Any, array: Any, start: Any, value: Any) -> Any:
-    """array.flat[start : start + LANES] = value"""
+    """Write the lanes, or LANES copies of a number, from array.flat[start] on."""
+    lanes = Lanes(array.dtype, value.count if isinstance(value, Lanes) else LANES)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> None:
-        vector = _convert(context, builder, arguments[2], value, Lanes(array.dtype))
-        builder.store(vector, _address(context, builder, array, *arguments[:2]), align=1)
+        vector = _convert(context, builder, arguments[2], value, lanes)
+        builder.store(vector, _address(context, builder, lanes, array, *arguments[:2]), align=1)
 
     return types.void(array, types.int64, value), emit
+
+
+@intrinsic
+def widened(_: Any, a: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _convert(context, builder, arguments[0], a, signature.return_type)
+
+    return Lanes(types.float64, a.count)(a), emit
 
 
 @intrinsic

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from gpucf.kernels.cpu.compiling import kernel
+from gpucf.kernels.cpu.compiling import kernel, summing_kernel
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
 from gpucf.kernels.cpu.threads import for_each, spans_of, spans_of_size
 from gpucf.kernels.cpu.views import (
@@ -12,10 +12,12 @@ from gpucf.kernels.cpu.views import (
     Matrix,
     entry,
     row_offset,
+    rows_of,
     weight_of,
 )
 
 _LOOK_AHEAD = 16  # entries between asking for a cache line and writing to it
+_NARROW = 256  # columns, whose lines all stay in the first-level cache
 _SMALLEST_PART = 250_000  # entries that repay starting a thread
 
 
@@ -53,13 +55,7 @@ def from_entries(rows: Array, columns: Array, values: Array, height: int, width:
 
 
 def transposed(matrix: Matrix, spare: int = 0) -> Matrix:
-    counts = matrix.ends - matrix.starts
-    total = int(counts.sum())
-    spans = (
-        spans_of_size(counts, total / _parts(total, matrix.width)) if total else [(0, len(counts))]
-    )
-    parts = [matrix._replace(starts=matrix.starts[a:b], ends=matrix.ends[a:b]) for a, b in spans]
-    return _sort_by_column(parts, NO_INDICES, len(counts), spare)
+    return _sort_by_column(split(matrix), NO_INDICES, len(matrix.starts), spare)
 
 
 def lay_out(
@@ -74,6 +70,45 @@ def lay_out(
         for_each(spans_of(matrix.ends - matrix.starts), write)
 
 
+def column_counts(matrix: Matrix) -> Array:
+    return np.asarray(counts_by_part(split(matrix)).sum(0))
+
+
+def most_first(counts: Array) -> Array:
+    """A stable order. NumPy sorts 16-bit numbers by radix, which is many times quicker."""
+    most = np.iinfo(np.uint16).max
+    order = np.argsort((most - counts.clip(max=most)).astype(np.uint16), kind="stable")
+    longest = order[: np.count_nonzero(counts >= most)]
+    longest[:] = longest[np.argsort(-counts[longest], kind="stable")]
+    return order
+
+
+def split(matrix: Matrix) -> list[Matrix]:
+    """Stretches of rows, one for each thread that is worth starting."""
+    counts = matrix.ends - matrix.starts
+    total = int(counts.sum())
+    spans = (
+        spans_of_size(counts, total / _parts(total, matrix.width)) if total else [(0, len(counts))]
+    )
+    return [rows_of(matrix, slice(*span)) for span in spans]
+
+
+def counts_by_part(parts: list[Matrix]) -> Array:
+    counts = np.zeros((len(parts), parts[0].width), np.int64)
+    for_each(range(len(parts)), lambda i: count_columns(parts[i], counts[i]))
+    return counts
+
+
+def places_by_part(counts: Array) -> tuple[Array, Array]:
+    """From counts by part and column: the columns' bounds, and where each part starts in them."""
+    bounds = bounds_of(counts.sum(0))
+    cursors = np.empty_like(counts)
+    cursors[0] = bounds[:-1]
+    for part in range(1, len(counts)):
+        np.add(cursors[part - 1], counts[part - 1], out=cursors[part])
+    return bounds, cursors
+
+
 def _parts(entries: int, width: int) -> int:
     """Each part of a sort counts every column, so wide matrices get fewer."""
     return max(1, min(torch.get_num_threads(), entries // max(_SMALLEST_PART, width)))
@@ -81,10 +116,7 @@ def _parts(entries: int, width: int) -> int:
 
 def _sort_by_column(parts: list[Matrix], labels: Array, height: int, spare: int = 0) -> Matrix:
     """Transpose the stacked parts. `labels`, unless empty, overrides the row of each entry."""
-    cursors = np.zeros((len(parts), parts[0].width), np.int64)
-    for_each(range(len(parts)), lambda i: count_columns(parts[i], cursors[i]))
-    bounds = bounds_of(cursors.sum(0))
-    cursors = bounds[:-1] + cursors.cumsum(0) - cursors
+    bounds, cursors = places_by_part(counts_by_part(parts))
     first_rows = bounds_of(np.array([len(part.starts) for part in parts]))
     size = bounds[-1] + spare
     result = packed(bounds, np.zeros(size, np.int32), np.zeros(size, np.float32), height)
@@ -110,12 +142,12 @@ def place_entries(
 ) -> None:
     """Write each entry's row and value at its column's cursor, and move that cursor on."""
     columns, cursor = pointer(matrix.columns, 0), pointer(cursors, 0)
-    last = len(matrix.columns) - 1
+    last, is_wide = len(matrix.columns) - 1, matrix.width > _NARROW
     for row in range(len(matrix.starts)):
         for place in range(matrix.starts[row], matrix.ends[row]):
             # What lies in a gap between rows need not be a column at all.
             upcoming = columns[min(place + _LOOK_AHEAD, last)]
-            if 0 <= upcoming < matrix.width:
+            if is_wide and 0 <= upcoming < matrix.width:
                 prefetch(rows, cursor[upcoming])
                 prefetch(values, cursor[upcoming])
             target = cursor[columns[place]]
@@ -148,7 +180,7 @@ def _drop_repeats(matrix: Matrix, bounds: Array) -> None:
         bounds[row + 1] = kept
 
 
-@kernel
+@summing_kernel
 def _sum_rows(
     matrix: Matrix, weights: Array, first: int, last: int, sums: Array, squares: Array
 ) -> None:

@@ -6,14 +6,15 @@ import numpy as np
 
 from gpucf.kernels.cpu.by_rows import SCAN_RATIO, Rules, top_k_by_rows
 from gpucf.kernels.cpu.by_tiles import board_bytes_per_row, top_k_by_tiles
+from gpucf.kernels.cpu.packing import column_counts
 from gpucf.kernels.cpu.preparing import prepared, prepared_bytes
 from gpucf.kernels.cpu.row_dots import count_products
-from gpucf.kernels.cpu.threads import LONGEST_TASK, spans_of
+from gpucf.kernels.cpu.threads import LONGEST_TASK, for_each, spans_of
 from gpucf.kernels.cpu.tiles import Layout, tile_bytes
 from gpucf.kernels.cpu.views import Array, Factors
 
 LAYOUT = Layout()
-_SMALL_BATCH = 256  # rows
+_SMALL_BATCH, _COUNTED_ALONE = 256, 32  # rows
 _SHARE_FOR_PREPARING = 0.9  # of the memory; the rest is for the threads
 
 # Rough nanoseconds on one core. Only their ratios matter.
@@ -26,7 +27,9 @@ _TILE_LIST = 15  # per streamed entry and tile
 _TILE_RESULT = 80
 _HELD_ENTRY = 12
 _HELD_DIMENSION = 20  # per tile
-_PRODUCTS_TO_PREPARE = 16  # per entry of `right`
+_PREPARED_ENTRY = 12
+_SAVED_BY_ORDER = 0.25  # these two: per product, once prepared
+_SAVED_BY_FOLDING = 0.5
 
 _SHORTEST_FLOAT32_LENGTH = 1e-15  # products of smaller numbers underflow
 
@@ -58,8 +61,12 @@ def top_k(
 
 def _is_small_batch(factors: Factors, rows: Array, products: Array) -> bool:
     """Such work adds up in float64, straight from the operands."""
-    whole_table = factors.symmetric and 2 * len(rows) > factors.right.width
-    return len(rows) <= _SMALL_BATCH and not (whole_table and products.sum() > LONGEST_TASK)
+    is_long = _is_whole_table(factors, rows) and products.sum() > LONGEST_TASK
+    return len(rows) <= _SMALL_BATCH and not is_long
+
+
+def _is_whole_table(factors: Factors, rows: Array) -> bool:
+    return factors.symmetric and 2 * len(rows) > factors.right.width
 
 
 def _top_k_in_bulk(
@@ -88,13 +95,31 @@ def _top_k_in_bulk(
         if path is Path.PREPARED_ROWS:
             factors, rules = prepared(factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes))
             memory_bytes -= prepared_bytes(len(factors.right.values), factors.right)
+        elif products.sum() > len(factors.right.values):
+            rules = _without_idle_mask(factors, rules)
         spans = spans_of(_row_costs(factors, rules, products))
         top_k_by_rows(factors, rows, rules, spans, memory_bytes, columns, scores)
 
 
+def _without_idle_mask(factors: Factors, rules: Rules) -> Rules:
+    """A mask costs a look-up per product, even if it bars only columns that have no entries."""
+    if rules.least or not len(rules.allowed):
+        return rules
+    is_idle = rules.allowed.all() or not column_counts(factors.right)[~rules.allowed].any()
+    return rules._replace(allowed=rules.allowed[:0]) if is_idle else rules
+
+
 def products_by_row(factors: Factors, rows: Array) -> Array:
+    """For most of a table it is an estimate from the degrees, which needs no counting."""
+    if _is_whole_table(factors, rows):
+        degrees = _degrees(factors)
+        per_entry = np.square(degrees).sum() / max(degrees.sum(), 1)
+        return np.asarray((factors.left.ends[rows] - factors.left.starts[rows]) * per_entry)
     counts = np.empty(len(rows), np.int64)
-    count_products(factors, rows, counts)
+    spans = [(0, len(rows))]
+    if len(rows) > _COUNTED_ALONE:
+        spans = spans_of(factors.left.ends[rows] - factors.left.starts[rows])
+    for_each(spans, lambda s: count_products(factors, rows[slice(*s)], counts[slice(*s)]))
     return counts
 
 
@@ -102,16 +127,25 @@ def choose_path(
     factors: Factors, rows: Array, rules: Rules, products: Array, memory_bytes: int
 ) -> Path:
     """`products` holds the number of products in each of `rows`."""
-    entries = int(_degrees(factors).sum())
-    worth_preparing = products.sum() > _PRODUCTS_TO_PREPARE * entries
+    entries = int(factors.right.ends.sum() - factors.right.starts.sum())
+    folds = len(factors.column_lengths) > 0 or len(factors.right.column_offsets) > 0
+    saved = (_SAVED_BY_ORDER + _SAVED_BY_FOLDING * folds) * products.sum()
+    worth_preparing = saved > _PREPARED_ENTRY * entries
     fits = prepared_bytes(entries, factors.right) < _SHARE_FOR_PREPARING * memory_bytes
     by_rows = Path.PREPARED_ROWS if worth_preparing and fits else Path.ROWS
     costs = {by_rows: float(_row_costs(factors, rules, products).sum())}
+    if _TILE_PAIR * factors.right.width * len(rows) / 2 > costs[by_rows]:
+        return by_rows  # whatever else tiles would cost, which takes sorting to tell
     room = _rows_on_board(factors, rules, memory_bytes) if _suits_tiles(factors, rules) else 0
     if room > 0:
-        costs[Path.TILES] = _tile_cost(factors, rules, rows, products, -(-len(rows) // room))
-    if room >= factors.right.width > 0:
-        costs[Path.MIRRORED_TILES] = _mirrored_cost(factors, rules)
+        product, holding = _product_cost(factors), _holding_cost(factors)
+        batches = -(-len(rows) // room)
+        costs[Path.TILES] = (
+            product * products.sum() + batches * holding + _streaming_cost(factors, rules, rows)
+        )
+        if room >= factors.right.width > 0:
+            adding_up = product * np.square(_degrees(factors)).sum() / 2
+            costs[Path.MIRRORED_TILES] = adding_up + holding + _mirrored_cost(factors, rules)
     return min(costs, key=costs.__getitem__)
 
 
@@ -133,21 +167,19 @@ def _row_costs(factors: Factors, rules: Rules, products: Array) -> Array:
     return np.asarray(_ROW_PRODUCT * products + _ROW_COLUMN * scanned + _ROW_RESULT * rules.k)
 
 
-def _tile_cost(factors: Factors, rules: Rules, rows: Array, products: Array, batches: int) -> float:
+def _streaming_cost(factors: Factors, rules: Rules, rows: Array) -> float:
     height = factors.right.width
     entries = (factors.left.ends[rows] - factors.left.starts[rows]).sum()
     streaming = _TILE_LIST * entries * -(-height // LAYOUT.tile_rows)
     per_row = _TILE_PAIR * height + _TILE_RESULT * rules.k
-    adding_up = _product_cost(factors) * products.sum()
-    return float(adding_up + streaming + per_row * len(rows) + batches * _holding_cost(factors))
+    return float(streaming + per_row * len(rows))
 
 
 def _mirrored_cost(factors: Factors, rules: Rules) -> float:
     counts = np.sort(factors.left.ends - factors.left.starts)[::-1]
     streaming = _TILE_LIST * (counts * (np.arange(len(counts)) // LAYOUT.tile_rows + 1)).sum()
     per_row = _TILE_PAIR * len(counts) / 2 + _TILE_RESULT * rules.k
-    adding_up = _product_cost(factors) * np.square(_degrees(factors)).sum() / 2
-    return float(adding_up + streaming + per_row * len(counts) + _holding_cost(factors))
+    return float(streaming + per_row * len(counts))
 
 
 def _degrees(factors: Factors) -> Array:
@@ -156,9 +188,12 @@ def _degrees(factors: Factors) -> Array:
 
 def _product_cost(factors: Factors) -> float:
     """The mean over all products: a dimension in the head costs no more than one just outside."""
-    degrees = np.sort(_degrees(factors))[::-1]
+    degrees = _degrees(factors)
+    tail = len(degrees) - LAYOUT.most_head(factors.left)
+    if 0 < tail < len(degrees):
+        degrees.partition(tail)
     charged = degrees.copy()
-    head = charged[: LAYOUT.most_head(factors.left)]
+    head = charged[tail:]
     head.clip(max=LAYOUT.head_density * factors.right.width, out=head)
     return float(_TILE_PRODUCT * (degrees * charged).sum() / max(1, np.square(degrees).sum()))
 

@@ -1,7 +1,7 @@
 """Rewriting a product's right side so that bulk work by rows misses the cache less.
 
-Offsets and lengths go into the values, and columns are renumbered from the busiest down. A row
-that has many of the first columns then stores all of those, blanks included, as a dense run.
+Offsets, weights, lengths and masks go into the values. Columns are renumbered, busiest first, and
+a row that has many of the first columns stores all of those, blanks included, as a dense run.
 A run is whole blocks of LANES, and may reach into the padding behind the last column.
 """
 
@@ -11,11 +11,13 @@ from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import kernel
 from gpucf.kernels.cpu.intrinsics import pointer
 from gpucf.kernels.cpu.lanes import LANES
-from gpucf.kernels.cpu.packing import bounds_of, count_columns, packed
+from gpucf.kernels.cpu.packing import bounds_of, column_counts, most_first, packed
 from gpucf.kernels.cpu.threads import Span, for_each, spans_of
 from gpucf.kernels.cpu.views import NO_FLOATS, Array, Factors, Matrix, entry, row_offset, weight_of
 
-_ENTRIES_PER_BLOCK = 14  # scattering this many takes as long as adding LANES dense columns
+Scales = tuple[Array, Array]  # of the rows and of the columns
+
+_ENTRIES_PER_BLOCK = 10  # scattering this many takes as long as adding LANES dense columns
 _LONGEST_RUN = 64  # blocks
 
 
@@ -25,9 +27,7 @@ def prepared_bytes(entries: int, right: Matrix) -> int:
 
 def prepared(factors: Factors, rules: Rules, memory_bytes: int) -> tuple[Factors, Rules]:
     right, lengths = factors.right, factors.column_lengths
-    degrees = np.zeros(right.width, np.int64)
-    count_columns(right, degrees)
-    order = np.argsort(-degrees, kind="stable")
+    order = most_first(column_counts(right))
     numbers = np.empty(right.width, np.int32)
     numbers[order] = np.arange(right.width)
     scales = NO_FLOATS
@@ -36,15 +36,19 @@ def prepared(factors: Factors, rules: Rules, memory_bytes: int) -> tuple[Factors
     else:
         scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
         lengths = NO_FLOATS
-    copy, runs = _copy(right, numbers, scales, memory_bytes)
     allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
+    if len(allowed) and not rules.least:  # a score of 0 is never above the floor
+        scales, allowed = rules.allowed * (scales if len(scales) else 1.0), allowed[:0]
+    copy, runs = _copy(right, numbers, (factors.inner_weights, scales), memory_bytes)
     return (
-        factors._replace(right=copy, column_lengths=lengths, dense_runs=runs),
+        factors._replace(
+            right=copy, inner_weights=NO_FLOATS, column_lengths=lengths, dense_runs=runs
+        ),
         rules._replace(tie_order=rules.tie_order[order], allowed=allowed, numbers=numbers),
     )
 
 
-def _copy(right: Matrix, numbers: Array, scales: Array, memory_bytes: int) -> tuple[Matrix, Array]:
+def _copy(right: Matrix, numbers: Array, scales: Scales, memory_bytes: int) -> tuple[Matrix, Array]:
     counts = right.ends - right.starts
     spans = spans_of(counts)
     runs, sizes = np.zeros(len(counts), np.int32), counts.copy()
@@ -87,14 +91,14 @@ def _choose_runs(
 
 @kernel
 def _copy_rows(
-    matrix: Matrix, numbers: Array, scales: Array, runs: Array, first: int, last: int, copy: Matrix
+    matrix: Matrix, numbers: Array, scales: Scales, runs: Array, first: int, last: int, copy: Matrix
 ) -> None:
     for row in range(first, last):
         columns, values = (
             pointer(copy.columns, copy.starts[row]),
             pointer(copy.values, copy.starts[row]),
         )
-        offset, run = row_offset(matrix, row), runs[row]
+        offset, run, scale = row_offset(matrix, row), runs[row], weight_of(scales[0], row)
         for number in range(run):
             columns[number], values[number] = number, 0
         behind = run
@@ -102,8 +106,6 @@ def _copy_rows(
             column = pointer(matrix.columns, 0)[place]
             number = pointer(numbers, 0)[column]
             at = number if number < run else behind
-            columns[at], values[at] = (
-                number,
-                entry(matrix, place, offset) * weight_of(scales, column),
-            )
+            columns[at] = number
+            values[at] = entry(matrix, place, offset) * scale * weight_of(scales[1], column)
             behind += number >= run

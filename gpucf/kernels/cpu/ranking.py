@@ -11,11 +11,11 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.lanes import LANES, broadcast, count_above, larger, largest, load, store
+from gpucf.kernels.cpu.lanes import LANES, broadcast, count_above, larger, largest, load
+from gpucf.kernels.cpu.sorting import sort_keys
 from gpucf.kernels.cpu.views import Array
 
 _LOW_BITS = 0x7FFFFFFF
-WORST_KEY = -(2**63)
 _BISECTIONS = 12
 
 
@@ -103,27 +103,11 @@ def write_best(
     keys: Array, count: int, column_of_tie: Array, columns: Array, scores: Array
 ) -> None:
     """Fill one row of a result from distinct keys, which need LANES spare places behind them."""
-    k = len(columns)
-    if count > -(-k // LANES) * LANES:
-        keep_best(pointer(keys, 0), count, k)
-        count = k
-    # Halve the keys into runs of LANES, each wholly better than the next.
-    run = LANES
-    while run < count:
-        run *= 2
-    while run > LANES:
-        for start in range(0, count - run // 2, run):
-            keep_best(pointer(keys, start), min(run, count - start), run // 2)
-        run //= 2
-    store(keys, count, WORST_KEY)
-    for start in range(0, count, LANES):
-        rivals = load(keys, start)
-        for at in range(start, min(start + LANES, count)):
-            key = pointer(keys, 0)[at]
-            rank = start + count_above(rivals, key)
-            if rank < k:
-                pointer(columns, 0)[rank] = pointer(column_of_tie, 0)[tie_in(key)]
-                pointer(scores, 0)[rank] = score_in(key)
-    for rank in range(count, k):
-        columns[rank] = -1
-        scores[rank] = 0
+    sort_keys(keys, count)
+    count = min(count, len(columns))
+    for rank in range(count):
+        pointer(scores, 0)[rank] = score_in(pointer(keys, 0)[rank])
+    for rank in range(count):
+        pointer(columns, 0)[rank] = pointer(column_of_tie, 0)[tie_in(pointer(keys, 0)[rank])]
+    for rank in range(count, len(columns)):
+        pointer(columns, 0)[rank], pointer(scores, 0)[rank] = -1, 0

@@ -1,5 +1,7 @@
 """Spreading kernel calls over torch's number of threads."""
 
+import ctypes
+import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,6 +19,10 @@ Span = tuple[int, int]
 # In products, which take about a nanosecond each.
 SHORTEST_TASK = 1_000_000  # less would not repay starting a thread
 LONGEST_TASK = 50_000_000  # Ctrl-C takes effect between tasks
+
+# After an operation, torch's OpenMP threads spin for milliseconds on the cores that ours need.
+_PAUSE_OPENMP = os.name == "posix" and getattr(ctypes.CDLL(None), "omp_pause_resource_all", None)
+_SOFTLY = 1  # its settings stay, and its threads come back when they are needed
 
 
 def spans_of(costs: Array) -> list[Span]:
@@ -45,6 +51,8 @@ def share(
     if threads <= 1:
         work(iter(tasks))
         return
+    if _PAUSE_OPENMP:
+        _PAUSE_OPENMP(_SOFTLY)
     waiting = deque(tasks)
 
     def claim() -> Iterator[Task]:

@@ -48,7 +48,7 @@ def array_of(tensor: Tensor | None, absent: Array = NO_FLOATS) -> Array:
     return absent if tensor is None else np.ascontiguousarray(tensor.numpy())
 
 
-def aligned_zeros(shape: tuple[int, ...], dtype: type[np.floating]) -> Array:
+def aligned_zeros(shape: tuple[int, ...], dtype: type[np.number]) -> Array:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape)
     buffer = np.zeros(size + 16, dtype)
@@ -68,6 +68,11 @@ def matrix_of(sparse: Sparse) -> Matrix:
         array_of(sparse.row_offsets),
         array_of(sparse.column_offsets),
     )
+
+
+def rows_of(matrix: Matrix, rows: Array | slice) -> Matrix:
+    offsets = matrix.row_offsets[rows] if len(matrix.row_offsets) else NO_FLOATS
+    return matrix._replace(starts=matrix.starts[rows], ends=matrix.ends[rows], row_offsets=offsets)
 
 
 def factors_of(product: Product) -> Factors:

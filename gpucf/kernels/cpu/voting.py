@@ -1,5 +1,6 @@
 """Neighbour sums. Pairs are grouped by row, so that a row's similarities are worked out once."""
 
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -8,7 +9,13 @@ import numpy as np
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import pointer
 from gpucf.kernels.cpu.ranking import keep_best
-from gpucf.kernels.cpu.row_dots import add_dots, count_products, products_in_row
+from gpucf.kernels.cpu.row_dots import (
+    add_dots,
+    count_products,
+    products_in_row,
+    shape_for_lists,
+    survey,
+)
 from gpucf.kernels.cpu.threads import Span, share, spans_of
 from gpucf.kernels.cpu.views import (
     Array,
@@ -38,6 +45,7 @@ class _Scratch(NamedTuple):
     similarities: Array  # this and the next two: per vote of one pair
     places: Array
     keys: Array
+    lists: Array
 
 
 class Sums(NamedTuple):
@@ -63,6 +71,7 @@ def neighbour_sums(
         count_products(factors, groups.rows, costs)
         spans = spans_of(costs + _VOTE_COST * np.add.reduceat(vote_counts[pairs], starts))
     width, inner, room = factors.right.width, factors.left.width, int(vote_counts.max())
+    lists = shape_for_lists(factors.left, groups.rows)
 
     def work(claimed: Iterator[Span]) -> None:
         scratch = _Scratch(
@@ -73,11 +82,12 @@ def neighbour_sums(
             np.empty(room),
             np.empty(room, np.int64),
             np.empty(room, np.int64),
+            np.empty(lists, np.int64),
         )
         for first, last in claimed:
             _sum_groups(factors, groups, first, last, votes, k, negatives, scratch, sums)
 
-    share(spans, work, memory_bytes // (16 * width + 8 * inner + 24 * room + 1))
+    share(spans, work, memory_bytes // (16 * width + 8 * inner + 24 * room + 8 * math.prod(lists)))
     return sums
 
 
@@ -103,7 +113,7 @@ def _sum_groups(
             voters_entries += left.ends[voter] - left.starts[voter]
         whole_row = products_in_row(factors, row) + len(dots) // 8 < voters_entries
         if whole_row:
-            add_dots(factors, row, dots)
+            add_dots(factors.right, scratch.lists, survey(factors, row, scratch.lists), dots)
         else:
             _dot_with_voters(factors, row, voters, scratch)
         if len(factors.row_lengths):
