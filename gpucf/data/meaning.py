@@ -66,7 +66,8 @@ RECORDED = Meaning("implicit", "call")
 
 
 def all_equal(values: Values) -> bool:
-    return not len(values) or bool(values.min() == values.max())
+    head = values[:ENOUGH_TO_GUESS]  # which usually tells
+    return not len(values) or all(some.min() == some.max() for some in (head, values))
 
 
 def cannot_be_ratings(values: Values) -> bool:

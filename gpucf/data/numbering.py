@@ -41,6 +41,17 @@ class Numbering:
     def _positions(self) -> dict[str, int]:
         return dict(zip(self.names, range(len(self.names)), strict=True))
 
+    def ascending(self) -> NDArray[np.int32]:
+        """The positions, in id order."""
+        count = len(self.names)
+        if self._first_names != range(count):
+            return np.array(sorted(range(count), key=self.names.__getitem__), np.int32)
+        numbers, first = np.arange(count), 10
+        while first < count:  # as text, numbers sort as if padded with zeros on the right
+            numbers[:first] *= 10
+            first *= 10
+        return numbers.argsort(kind="stable").astype(np.int32)
+
     def checksums(self) -> NDArray[np.uint32]:
         """Per position, a number that depends on its id alone."""
         return np.fromiter(map(zlib.crc32, map(str.encode, self.names)), np.uint32)

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from gpucf.data.blocks import ROWS_PER_BLOCK
 from gpucf.settings import Scale
 
 _STRAY_SHARE = 0.01  # of the values at each end
 _FEWEST_TO_TRIM = 5
 _MANY = 100  # values; in fewer, an odd one is more likely a real rating
 _NEUTRAL_SHARE = 0.42  # of the scale: 2 of 5 and 4 of 10 are dislikes, the middle is a mild like
+_LEVEL_SAMPLE, _MOST_LEVELS = 10_000, 12
 FEWEST_FOR_SHARES = 30  # values; among a handful, half may well be dislikes
 
 Values = NDArray[np.float32]
@@ -20,6 +22,19 @@ Values = NDArray[np.float32]
 class Scales(NamedTuple):
     whole: Scale  # what predictions are clipped to
     usual: Scale  # what likes and dislikes are measured on
+
+
+def in_order(values: Values) -> Values:
+    """Sorted. Many ratings on a few levels are quicker to count."""
+    if len(values) <= ROWS_PER_BLOCK:
+        return np.sort(values)
+    levels = np.unique(values[:: len(values) // _LEVEL_SAMPLE + 1])
+    if len(levels) <= _MOST_LEVELS:
+        blocks = np.array_split(values, len(values) // ROWS_PER_BLOCK)
+        counts = np.sum([[np.count_nonzero(b == level) for level in levels] for b in blocks], 0)
+        if counts.sum() == len(values):
+            return np.repeat(levels, counts)
+    return np.sort(values)
 
 
 def scales_of(ascending: Values) -> Scales:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from itertools import chain
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -107,8 +106,8 @@ def answer_all(
         for block in columns.split(1 << 14):
             block.copy_(numbers.index_select(0, block.flatten() + 1).view_as(block))
     return RankingTable(
-        np.array(model.matrix.ids[owner].at(rows), object),
-        np.array(model.matrix.ids[target].at(live.nonzero().flatten()), object),
+        model.matrix.ids[owner].array_at(rows),
+        model.matrix.ids[target].array_at(live.nonzero().flatten()),
         *map(to_host, (columns, scores, personal)),
     )
 

@@ -14,7 +14,7 @@ from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Records
 from gpucf.data.runs import ByUser
-from gpucf.data.scale import Scales, cautious_neutral_point, neutral_point, scales_of
+from gpucf.data.scale import Scales, cautious_neutral_point, in_order, neutral_point, scales_of
 from gpucf.data.times import are_timed
 from gpucf.engine.matrix import OTHER, Matrix, on_host
 from gpucf.engine.rows import padded, resized
@@ -213,7 +213,7 @@ class Fit:
             values = self._by_user.values
             # On a CPU, numpy sorts many times faster than torch.
             on_gpu = values.is_cuda and fits(self.backend, len(values) * _SORT_BYTES)
-            ascending = to_host(values.sort().values) if on_gpu else np.sort(to_host(values))
+            ascending = to_host(values.sort().values) if on_gpu else in_order(to_host(values))
             return scales_of(ascending), cautious_neutral_point(ascending)
 
         return self.reuse("scales", judge)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.data.numbering import Numbering
-from gpucf.kernels.transfer import to_device
+from gpucf.kernels.transfer import to_device, to_host
 
 Positions = NDArray[np.int64]
 
@@ -60,10 +60,15 @@ class Ids:
         view.numbering.capacity = self.capacity
         return view
 
+    def array_at(self, positions: Tensor) -> NDArray[np.object_]:
+        if 8 * len(positions) < len(self.names):
+            return np.array(self.at(positions), object)
+        return np.fromiter(self.names, object, len(self.names)).take(to_host(positions))
+
     def _with_new_ids(self) -> NDArray[np.int32]:
         name_at, known = self.names.__getitem__, self._ascending
-        new = sorted(range(len(known), len(self.names)), key=name_at)
         if not len(known):
-            return np.array(new, np.int32)
+            return self.numbering.ascending()
+        new = sorted(range(len(known), len(self.names)), key=name_at)
         places = [bisect_left(known, name_at(position), key=name_at) for position in new]
         return np.insert(known, np.array(places, np.int64), np.array(new, np.int32))

@@ -15,7 +15,7 @@ from gpucf.engine.catalogue import mask_of
 from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import TopK
-from gpucf.kernels.transfer import all_to_host, to_device
+from gpucf.kernels.transfer import all_to_host, empty, to_device
 from gpucf.queries import Page, Side
 from gpucf.results import Ranking
 
@@ -33,11 +33,15 @@ class Lists(NamedTuple):
 
     @classmethod
     def of(cls, top: TopK) -> "Lists":
-        return cls(*top, (top.columns >= 0).sum(1, dtype=torch.int32))
+        return cls(*top, top.counts())
 
     @classmethod
     def joined(cls, parts: Sequence["Lists"]) -> "Lists":
-        return parts[0] if len(parts) == 1 else cls(*map(torch.cat, zip(*parts, strict=True)))
+        return parts[0] if len(parts) == 1 else cls(*map(_joined, zip(*parts, strict=True)))
+
+
+def _joined(parts: tuple[Tensor, ...]) -> Tensor:
+    return torch.cat(parts, out=empty(parts[0], sum(map(len, parts)), *parts[0].shape[1:]))
 
 
 def at_most(k: int, available: int) -> int:

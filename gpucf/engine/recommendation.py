@@ -32,8 +32,9 @@ def recommend(
     def rank(tile: Positions) -> Lists:
         return recommend_for(Audience.of_users(model, tile), n, allowed, include_seen)
 
-    neighbours = at_most(model.settings.recommend.k, model.matrix.ids["user"].capacity)
-    return tiled(model, users, neighbours + at_most(n, model.matrix.ids["item"].capacity), rank)
+    # The lists stay whatever the tiles are, so only their working copy, a third, is scratch.
+    listed = -(-at_most(n, model.matrix.ids["item"].capacity) // 3)
+    return tiled(model, users, model.method.neighbours(model) + listed, rank)
 
 
 def recommend_for(

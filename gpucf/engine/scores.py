@@ -9,7 +9,7 @@ from torch import Tensor
 
 from gpucf.kernels.backend import FEW_ROWS, Backend, Summing
 from gpucf.kernels.operands import Addend, Product, Selection, Sparse, TopK
-from gpucf.kernels.transfer import counting
+from gpucf.kernels.transfer import counting, empty
 
 _BYTES_PER_ENTRY = 32  # of a left side, while it is laid out
 
@@ -115,5 +115,5 @@ def _side_by_side(backend: Backend, terms: Sequence[Term], rows: Tensor, counts:
 def _room_for(counts: Tensor, width: int) -> Sparse:
     ends = counts.cumsum(0)
     size = int(ends[-1]) if len(ends) else 0
-    columns, values = (ends.new_empty(size, dtype=kind) for kind in (torch.int32, torch.float32))
+    columns, values = (empty(ends, size, dtype=kind) for kind in (torch.int32, torch.float32))
     return Sparse(ends - counts, ends, columns, values, width)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -133,6 +134,14 @@ class TopK(NamedTuple):
 
     columns: Tensor  # int32
     scores: Tensor  # float32
+
+    def counts(self) -> Tensor:
+        """Int32: how many columns each row lists."""
+        if self.columns.is_cuda:
+            return (self.columns >= 0).sum(1, dtype=torch.int32)
+        columns = self.columns.numpy()  # the first -1 is found in place, many times quicker
+        counts = np.where(columns[:, -1] < 0, columns.argmin(1), columns.shape[1])
+        return torch.from_numpy(counts.astype(np.int32))
 
 
 class NeighbourSums(NamedTuple):

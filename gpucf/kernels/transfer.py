@@ -1,5 +1,6 @@
 """Moving arrays between numpy and a device."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import fields, is_dataclass, replace
 from functools import cache
@@ -19,6 +20,7 @@ CPU = torch.device("cpu")
 
 _JOINED_BYTES = 1 << 20
 _COUNTED = 1024
+_HUGE_PAGES_FROM = 1 << 20  # elements
 
 
 def to_device(array: NDArray[Any], device: torch.device) -> Tensor:
@@ -91,6 +93,13 @@ def all_to_host(tensors: Sequence[Tensor]) -> list[NDArray[Any]]:
 def counting(size: int, device: torch.device) -> Tensor:
     """0, 1, 2... as int64. Not for writing to, since short ones are kept to save a launch."""
     return _counted(device)[:size] if size <= _COUNTED else torch.arange(size, device=device)
+
+
+def empty(like: Tensor, *shape: int, dtype: torch.dtype | None = None) -> Tensor:
+    """As `new_empty`. On a CPU numpy asks for huge pages, which are quicker to fill and to read."""
+    if like.is_cuda or math.prod(shape) < _HUGE_PAGES_FROM:
+        return like.new_empty(shape, dtype=dtype)
+    return zeros(math.prod(shape), dtype or like.dtype, like.device).view(shape)
 
 
 def zeros(size: int, dtype: torch.dtype, device: torch.device) -> Tensor:

@@ -8,7 +8,6 @@ from gpucf import InvalidInput, Recommender
 from gpucf.data import blocks
 from gpucf.engine import trend
 from gpucf.engine.methods import auto, nearby
-from gpucf.engine.methods import method as method_module
 from gpucf.engine.model import Model
 from tests.oracle import assert_matches
 from tests.timeline import Timeline, random_log
@@ -28,7 +27,6 @@ def test_the_blend_follows_its_formula(build, memory_bytes, monkeypatch):
     monkeypatch.setattr(blocks, "ROWS_PER_BLOCK", 100)
     if memory_bytes:
         monkeypatch.setattr(nearby, "_LARGEST_TILE", 100)
-        monkeypatch.setattr(method_module, "_ENTRIES_AT_ONCE", 100)
     model = build(LOG, memory_bytes=memory_bytes, recommend={**BLEND, "shrink": 0})
     users = ORACLE.users[:3] if model.backend == "triton" else ORACLE.users
     for user, found in zip(users, model.recommend_many(users), strict=True):

@@ -146,7 +146,8 @@ def _link_rest(
     columns, scores = backend.top_k(cosines, solved, replace(selection, allowed=is_rest))
     columns = torch.cat([weights.columns[solved], columns], 1)
     scores = torch.cat([weights.scores[solved], scores * scale], 1)
-    largest = scores.abs().argsort(descending=True, stable=True)[:, : selection.k]
+    sizes = scores.abs().masked_fill_(columns < 0, -1)
+    largest = sizes.argsort(descending=True, stable=True)[:, : selection.k]
     weights.columns[solved] = columns.gather(1, largest)
     weights.scores[solved] = scores.gather(1, largest)
 

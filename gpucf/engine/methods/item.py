@@ -19,6 +19,7 @@ from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
 from gpucf.engine.vectors import Vectors
 from gpucf.kernels.operands import Selection, Sparse
+from gpucf.kernels.transfer import empty
 
 
 class Item(Method):
@@ -27,7 +28,8 @@ class Item(Method):
 
     def learn(self, fit: Fit, table: str) -> Sparse:
         similarities = fit.reuse((table, *fit.cosine_basis), lambda: _similarities(fit))
-        return replace(similarities, values=similarities.values**fit.power)
+        weights = empty(similarities.values, len(similarities.values))
+        return replace(similarities, values=torch.pow(similarities.values, fit.power, out=weights))
 
     def score(self, audience: Audience) -> Scores:
         table, power = audience.model.table("item"), audience.model.fit.power
@@ -35,6 +37,9 @@ class Item(Method):
 
     def cost(self, model: Model) -> float:
         return len(model.matrix) * model.settings.recommend.k
+
+    def neighbours(self, model: Model) -> int:
+        return 0
 
     def learning_cost(self, fit: Fit) -> float:
         return products_between(fit.matrix(), "item")

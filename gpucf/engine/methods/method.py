@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from torch import Tensor
+import torch
 
 from gpucf.engine.audience import Audience
 from gpucf.engine.fit import Fit
@@ -21,7 +21,6 @@ from gpucf.settings import RecommendSettings
 # Per key, the values to try in order. Each ladder holds the key's defaults.
 Ladders = Mapping[str, Sequence[Any]]
 
-_ENTRIES_AT_ONCE = 1 << 20
 K_LADDER = (20, 50, 100, 200, 300, 600)
 _SHRINK_FACTORS = (0, 0.3, 1, 3, 10)  # of the default, which depends on the scale
 
@@ -51,6 +50,10 @@ class Method(ABC):
     @abstractmethod
     def cost(self, model: Model) -> float:
         """Roughly how many products all users' lists take."""
+
+    def neighbours(self, model: Model) -> int:
+        """How many entries a user's terms may hold, beside their own ratings."""
+        return min(model.settings.recommend.k, model.matrix.ids["user"].capacity)
 
     def symmetric_cost(self, model: Model) -> float:
         """How many of those are for `user.nearest_users`, with no recency."""
@@ -100,13 +103,9 @@ def own_weights(audience: Audience) -> Sparse:
 
 
 def table_of(backend: Backend, nearest: TopK) -> Sparse:
-    """Some rows at a time, since sorting them takes several times their memory."""
+    """Without gaps. A row's columns stay in order of weight."""
     size, k = nearest.columns.shape
-
-    def packed(columns: Tensor, weights: Tensor) -> Sparse:
-        listed = (columns.flatten() >= 0).nonzero().flatten()
-        targets, weights = (part.flatten().index_select(0, listed) for part in (columns, weights))
-        return backend.from_entries((listed // k).int(), targets, weights, len(columns), size)
-
-    rows = _ENTRIES_AT_ONCE // max(k, 1) + 1
-    return stacked(backend, list(map(packed, *(part.split(rows) for part in nearest))))
+    starts = torch.arange(size, device=backend.device) * k
+    ends = starts + nearest.counts()
+    columns, weights = (part.flatten() for part in nearest)
+    return stacked(backend, [Sparse(starts, ends, columns, weights, size)])
