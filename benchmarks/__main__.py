@@ -29,16 +29,15 @@ SUITES = (
 def parse() -> argparse.Namespace:
     has_gpu = torch.cuda.is_available()
     shapes = ["movies-25m", "shop-10m", "movies-1m", "dense-25k"]
-    shapes += ["gowalla"] * ("GPUCF_TEST_DATA" in os.environ) + ["netflix-100m"] * has_gpu
+    shapes += ["gowalla"] * ("GPUCF_TEST_DATA" in os.environ)
+    shapes += ["netflix-100m", "music-3m", "libraries-2m"]
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
     parser.add_argument("--shapes", nargs="+", default=shapes, help="for the bulk suite")
     parser.add_argument("--works", nargs="+", choices=bulk.WORKS, default=bulk.WORKS)
     parser.add_argument("--device", choices=("cpu", "cuda"), default="cuda" if has_gpu else "cpu")
     parser.add_argument("--memory-gb", type=float, help="the scratch budget of the bulk suite")
-    parser.add_argument(
-        "--whole", action="store_true", help="never time a peer on a sample of rows"
-    )
+    parser.add_argument("--whole", action="store_true", help="never time a sample of rows")
     parser.add_argument("--output", type=Path, default=Path("benchmark-results"), help="a folder")
     return parser.parse_args()
 

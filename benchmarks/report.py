@@ -5,7 +5,8 @@ from pathlib import Path
 from benchmarks.measuring import Row
 
 _HEADERS = {  # by whether a row is a race with peers
-    True: "| Data | Work | gpucf | Fastest peer | Speed-up | Error |\n|---|---|--:|--:|--:|--:|",
+    True: "| Data | Work | gpucf | Fastest peer | Speed-up | Over the floor | Error |\n"
+    "|---|---|--:|--:|--:|--:|--:|",
     False: "| Measure | gpucf | Beside | Ratio |\n|---|--:|--:|--:|",
 }
 
@@ -33,9 +34,10 @@ def line(row: Row) -> str:
         cells = [
             row["shape"],
             row["work"],
-            amount(row["seconds"], "s"),
+            "≈" * row.get("ours_sampled", False) + amount(row["seconds"], "s"),
             f"{'≈' * row.get('sampled', False)}{amount(peer_s, 's')} ({peer})",
             f"{peer_s / row['seconds']:.1f}x",
+            f"{row['seconds'] / row['floor_seconds']:.1f}x" if "floor_seconds" in row else "",
             check,
         ]
     else:

@@ -68,6 +68,17 @@ SHAPES = {
         {1: 94, 7_000: 90, 12_500: 72, 19_000: 55, 25_000: 36},
         {1: 23_000, 30: 22_000, 60: 17_000, 75: 13_000, 100: 10_000},
     ),
+    # The last two show whether speed carries over to other data. Never profile or tune on them.
+    # After Last.fm's top artists: everyone lists about fifty, out of a very long tail.
+    "music-3m": Shape(
+        {1: 90, 6_000: 56, 50_000: 48, 58_000: 35, 60_000: 10},
+        {1: 13_000, 10: 8_000, 100: 2_800, 1_000: 480, 10_000: 35, 90_000: 1},
+    ),
+    # After libraries' holdings: few users, each with a large part of a far larger catalogue.
+    "libraries-2m": Shape(
+        {1: 12_000, 10: 6_000, 200: 1_800, 1_000: 500, 2_000: 100},
+        {1: 1_200, 100: 600, 2_000: 120, 20_000: 15, 120_000: 2},
+    ),
 }
 # fmt: on
 
