@@ -21,15 +21,9 @@ from gpucf.kernels.cpu.ranking import (
     key_of,
     write_best,
 )
-from gpucf.kernels.cpu.row_dots import (
-    add_dots,
-    add_runs,
-    list_dots,
-    prefetch_bounds,
-    shape_for_lists,
-    survey,
-)
+from gpucf.kernels.cpu.row_dots import add_dots, add_runs, list_dots
 from gpucf.kernels.cpu.sorting import WORST_KEY
+from gpucf.kernels.cpu.surveying import prefetch_bounds, shape_for_lists, survey
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (
     NO_INDICES,

@@ -33,7 +33,7 @@ def bounds_of(counts: Array) -> Array:
 
 def row_sums(matrix: Matrix, column_weights: Array) -> tuple[Array, Array]:
     sums, squares = np.empty(len(matrix.starts)), np.empty(len(matrix.starts))
-    spans = spans_of(matrix.ends - matrix.starts)
+    spans = spans_of((matrix.ends - matrix.starts) // 2)
     for_each(spans, lambda span: _sum_rows(matrix, column_weights, *span, sums, squares))
     return sums, squares
 

@@ -8,7 +8,7 @@ from gpucf.kernels.cpu.by_rows import SCAN_RATIO, Rules, top_k_by_rows
 from gpucf.kernels.cpu.by_tiles import board_bytes_per_row, top_k_by_tiles
 from gpucf.kernels.cpu.packing import column_counts
 from gpucf.kernels.cpu.preparing import prepared, prepared_bytes
-from gpucf.kernels.cpu.row_dots import count_products
+from gpucf.kernels.cpu.surveying import count_products
 from gpucf.kernels.cpu.threads import LONGEST_TASK, for_each, spans_of
 from gpucf.kernels.cpu.tiles import Layout, tile_bytes
 from gpucf.kernels.cpu.views import Array, Factors
