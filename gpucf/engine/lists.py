@@ -49,6 +49,11 @@ def at_most(k: int, available: int) -> int:
     return max(min(k, available), 1)
 
 
+def scratch_for(k: int) -> int:
+    """In entries. Lists stay whatever the tiles are, so only their working copy is scratch."""
+    return -(-k // 3)
+
+
 def rows_per_tile(model: Model, width: int) -> int:
     """As many as the memory budget has room for, at `width` entries each."""
     return max(model.backend.memory_bytes // (width * _BYTES_PER_ENTRY), 1)

@@ -7,7 +7,7 @@ from gpucf.data.records import Mask
 from gpucf.engine.audience import Audience
 from gpucf.engine.filling import top_up
 from gpucf.engine.ids import Positions
-from gpucf.engine.lists import Lists, among_live, at_most, on_device, tiled
+from gpucf.engine.lists import Lists, among_live, at_most, on_device, scratch_for, tiled
 from gpucf.engine.model import Model
 from gpucf.engine.popularity import among_liked, most_popular
 from gpucf.kernels.operands import Selection
@@ -32,8 +32,7 @@ def recommend(
     def rank(tile: Positions) -> Lists:
         return recommend_for(Audience.of_users(model, tile), n, allowed, include_seen)
 
-    # The lists stay whatever the tiles are, so only their working copy, a third, is scratch.
-    listed = -(-at_most(n, model.matrix.ids["item"].capacity) // 3)
+    listed = scratch_for(at_most(n, model.matrix.ids["item"].capacity))
     return tiled(model, users, model.method.neighbours(model) + listed, rank)
 
 

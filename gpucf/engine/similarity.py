@@ -7,7 +7,7 @@ from torch import Tensor
 
 from gpucf.data.records import Mask
 from gpucf.engine.ids import Positions
-from gpucf.engine.lists import Lists, among_live, at_most, on_device, tiled, tiles
+from gpucf.engine.lists import Lists, among_live, at_most, on_device, scratch_for, tiled, tiles
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection
 from gpucf.kernels.transfer import to_device
@@ -39,7 +39,7 @@ def similar(
         top.scores.clamp_(-1, 1)
         return Lists.of(top)
 
-    return tiled(model, to_device(rows, model.backend.device), selection.k, rank)
+    return tiled(model, to_device(rows, model.backend.device), scratch_for(selection.k), rank)
 
 
 def similarity(model: Model, side: Side, a: str, b: str) -> Similarity:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import torch
 
-from gpucf.kernels.cpu import planning, tiles
+from gpucf.kernels.cpu import by_rows, planning, tiles
 from gpucf.kernels.cpu.by_rows import SCAN_RATIO, rules_of
 from gpucf.kernels.cpu.lanes import LANES, LINE
 from gpucf.kernels.cpu.packing import most_first
@@ -17,6 +17,11 @@ from gpucf.kernels.cpu.views import factors_of
 from gpucf.kernels.operands import Product
 from tests.kernels import cases
 from tests.kernels.test_cpu_paths import PLENTY, ROW_PATHS, TILE_PATHS, check
+
+
+@pytest.fixture(params=[0, by_rows.WIDE], ids=["repeats put off", "merged at once"])
+def merging(request, monkeypatch):
+    monkeypatch.setattr(by_rows, "WIDE", request.param)
 
 
 def lists_of(rng, lengths, width, among):
@@ -30,7 +35,7 @@ def lists_of(rng, lengths, width, among):
 @pytest.mark.parametrize("path", ROW_PATHS)
 @pytest.mark.parametrize("binary", [False, True])
 @pytest.mark.parametrize("edge", [LINE, 2 * LINE, MERGED_AT_ONCE])
-def test_listed_products_straddle_lines_and_merges(path, binary, edge):
+def test_listed_products_straddle_lines_and_merges(merging, path, binary, edge):
     rng, lengths = np.random.default_rng(edge), [edge - 1, 0, edge, 1, edge + 1, 3]
     width = SCAN_RATIO * sum(lengths) + 10 * LANES
     right = cases.sparse(lists_of(rng, lengths, width, 2 * edge), rng, binary=binary, offset=0.25)
@@ -41,7 +46,7 @@ def test_listed_products_straddle_lines_and_merges(path, binary, edge):
 
 @pytest.mark.parametrize("width", [3 * LANES, 9_000], ids=["all columns", "touched columns"])
 @pytest.mark.parametrize("runs", [RUNS_AT_ONCE - 1, RUNS_AT_ONCE, RUNS_AT_ONCE + 1, 50])
-def test_dense_runs_of_several_lengths_meet_scattered_entries(width, runs):
+def test_dense_runs_of_several_lengths_meet_scattered_entries(merging, width, runs):
     rng = np.random.default_rng(runs)
     table = cases.stars(rng, runs + 9, width, 3 / width)
     for row in range(runs):

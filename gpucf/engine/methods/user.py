@@ -14,7 +14,7 @@ from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, product
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
 from gpucf.kernels.operands import Selection, Sparse, TopK
-from gpucf.kernels.transfer import counting
+from gpucf.kernels.transfer import counting, empty
 
 
 class User(Method):
@@ -42,8 +42,9 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     by_liking = settings.weight == "liking"
     right = model.vectors.rows("user", "liking" if by_liking else "none")
     starts = torch.arange(0, count * k, k, device=right.device)
-    ends = starts + (nearest.columns >= 0).sum(1)
-    weights = nearest.scores.flatten() ** power
+    ends = starts + nearest.counts()
+    scores = nearest.scores.flatten()
+    weights = torch.pow(scores, power, out=empty(scores, len(scores)))
     left = Sparse(starts, ends, nearest.columns.flatten(), weights, right.height)
     return Term("user", left, right, power)
 

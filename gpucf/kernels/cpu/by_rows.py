@@ -39,6 +39,7 @@ from gpucf.kernels.cpu.views import (
 from gpucf.kernels.operands import MIN_SIMILARITY, Selection
 
 SCAN_RATIO = 5  # with more columns than this per product, listing the products is quicker
+WIDE = 2**18  # columns, from which tickets outgrow the second-level cache and repeats are rare
 _PEAKS_PER_K = 3
 _LAST_TICKET = 2**31 - 1
 
@@ -63,8 +64,9 @@ class Rules(NamedTuple):
 class _Scratch(NamedTuple):
     dots: Array  # per column or, for a row with few products, per product; zero between rows
     scores: Array  # likewise
-    touched: Array  # these two: see list_dots
+    touched: Array  # these three: see list_dots
     tickets: Array
+    repeats: Array
     lists: Array
     peaks: Array  # the best of every len(peaks)-th score
     shortlist: Array
@@ -97,13 +99,15 @@ def top_k_by_rows(
     peaks, room = (_PEAKS_PER_K * k // LANES + 1) * LANES, 2 * k + 4 * LANES
     lists = shape_for_lists(factors.left, rows)
     head = int(factors.dense_runs.max()) if len(factors.dense_runs) else 0
+    listed = width // SCAN_RATIO + head + LANES
 
     def work(claimed: Iterator[Span]) -> None:
         scratch = _Scratch(
             aligned_zeros((width + 2 * LANES,), np.float64),
             np.empty(width + LANES, np.float32),
-            np.empty(width // SCAN_RATIO + head + LANES, np.int32),
+            np.empty(listed, np.int32),
             np.zeros(width, np.int32),
+            np.empty(listed if width >= WIDE else 0, np.int32),
             np.empty(lists, np.int64),
             np.empty(peaks, np.float32),
             np.empty(room, np.int32),
@@ -132,6 +136,7 @@ def _rank_rows(
     scores: Array,
 ) -> int:
     right, width, lists, dots = factors.right, factors.right.width, scratch.lists, scratch.dots
+    touched, tickets = scratch.touched, scratch.tickets
     if first == last:
         return ticket
     found = survey(factors, rows[first], lists)
@@ -147,7 +152,7 @@ def _rank_rows(
             add_dots(right, lists, found, dots)
             count, first_ticket = width, 0
         else:
-            list_dots(right, lists, found, dots, scratch.touched, scratch.tickets, ticket)
+            list_dots(right, lists, found, dots, touched, tickets, scratch.repeats, ticket)
             count, first_ticket = found.head + found.products, ticket
             ticket += count
         if index + 1 < last:

@@ -5,10 +5,11 @@ from typing import Any
 import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, subroutine
-from gpucf.kernels.cpu.intrinsics import pointer, prefetch
+from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
 from gpucf.kernels.cpu.lanes import (
     LANES,
     LINE,
+    above,
     broadcast,
     load,
     load_line,
@@ -72,6 +73,7 @@ def list_dots(
     terms: Array,
     touched: Array,
     tickets: Array,
+    repeats: Array,
     first_ticket: int,
 ) -> None:
     """Write the products behind the head's dots, and the column that each term belongs to.
@@ -79,6 +81,8 @@ def list_dots(
     Then a column's terms are added into its last one, which leaves zeros in the others. Term i
     draws ticket first_ticket + i, and `tickets` holds each column's latest. Lower ones are from
     earlier rows, so nothing as wide as the product needs clearing or scanning.
+
+    Unless `repeats` is empty, the adding is put off, and done only for the terms that repeat.
     """
     lists, last = pointer(room, room.size // 2), found.lists - 1
     columns, latest, sums = pointer(touched, 0), pointer(tickets, 0), pointer(terms, 0)
@@ -94,7 +98,12 @@ def list_dots(
         count += _write_terms(right, noted(lists, index), upcoming, count, terms, touched)
         if index == last or count - merged >= MERGED_AT_ONCE:
             end = count if index == last else count - _TICKETS_AHEAD
-            for at in range(merged, end):
+            for at in range(merged, end if len(repeats) else merged):
+                prefetch(tickets, columns[at + _TICKETS_AHEAD])
+                column = columns[at]
+                pointer(repeats, 0)[at] = latest[column] - first_ticket
+                latest[column] = first_ticket + at
+            for at in range(merged, merged if len(repeats) else end):
                 prefetch(tickets, columns[at + _TICKETS_AHEAD])
                 column = columns[at]
                 earlier = min(np.uint32(latest[column] - first_ticket), np.uint32(blank))
@@ -103,6 +112,23 @@ def list_dots(
                 sums[earlier] = 0
             merged = end
     store(terms, count, 0)
+    if len(repeats):
+        _add_repeats(repeats, found.head, count, terms)
+
+
+@inlined
+def _add_repeats(repeats: Array, first: int, count: int, terms: Array) -> None:
+    """`repeats` holds each term's earlier one of the same column, or else a negative number."""
+    sums = pointer(terms, 0)
+    store(repeats, count, -1)
+    for start in range(first, count, LANES):
+        hits = above(load(repeats, start), -1)
+        while hits:
+            at = start + lowest_bit(hits)
+            hits &= hits - 1
+            earlier = pointer(repeats, 0)[at]
+            sums[at] += sums[earlier]
+            sums[earlier] = 0
 
 
 @inlined
