@@ -93,7 +93,7 @@ def test_a_namespace_or_query_that_cannot_fit_is_refused_and_the_others_are_serv
 
 @pytest.mark.parametrize("count", [6_000, 120_000])  # with and without caching
 def test_a_large_batch_is_never_held_whole_as_objects(server, lone, count):
-    lone.rate_many(ROWS)
+    lone.rate_many(ROWS, settings={"recommend.k": 5})  # so that scratch arrays count for little
     replica, outcomes = load(within(server, 1 << 30), "default"), {}
     worker = answering.Answering(Link(server.url), replica)
     query = ListQuery.of(kind="recommend", ids=USERS * (count // len(USERS)), n=1)
