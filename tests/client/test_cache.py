@@ -51,6 +51,14 @@ def test_a_rated_item_leaves_the_cached_list_at_once(published):
     assert published.recommend("u2").cached
 
 
+def test_only_a_user_with_a_cached_list_has_a_long_record_of_rated_items(server, published):
+    before = published.recommend("u1", 100).ids
+    for item in [before[0], *(f"a new item, number {n}" for n in range(50))]:
+        published.rate_many([("u1", item, 3), ("newcomer", item, 3)])
+    assert published.cached.recommend("u1").ids == before[1:11]
+    assert server.redis.hstrlen("gpucf:ns:default:marks:user", "newcomer") < 300
+
+
 def test_the_update_job_refreshes_the_lists(server, published):
     receipt = published.rate("u1", "i7", 5)
     work_off(server.url)

@@ -1,9 +1,17 @@
 -- What makes cached lists outdated, or bars ids from them. cache.lua reads all this.
 
 local ERASURES = 'gpucf:erasures'
-local LONGEST_MARK = 8192
+local SHORT_MARK, LONGEST_MARK = 256, 8192 -- bytes of rated items
 local IDS_PER_COMMAND = 1000
 local CHANGED_SHARE, SPAN_SHARE = 0.05, 0.0025 -- of the pairs
+
+-- Each write copies its users' marks, so one grows long only while there is a list for it to serve.
+local function may_grow(user, bytes)
+  if bytes <= SHORT_MARK or bytes > LONGEST_MARK then return bytes <= SHORT_MARK end
+  return call('HEXISTS', key('published:recommend'), user) == 1
+    or call('HEXISTS', key('fresh:recommend'), user) == 1
+    or call('HEXISTS', key('run'), 'version') == 1
+end
 
 local function mark_written(side, ids, version, seen)
   local marks, deleted = key('marks:' .. side), key('deleted:' .. side)
@@ -16,7 +24,7 @@ local function mark_written(side, ids, version, seen)
       local mark = plain
       if seen then
         local _, unknown_until, earlier = read_mark(old[i - first + 1])
-        if #earlier + #seen[i] <= math.max(LONGEST_MARK, #seen[i]) then
+        if earlier == '' or may_grow(ids[i], #earlier + #seen[i]) then
           mark = make_mark(version, unknown_until, earlier .. seen[i])
         end
       end
