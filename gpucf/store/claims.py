@@ -61,18 +61,21 @@ class Claims:
         return bool((yield from send("BLPOP", *bells, wait_s)))
 
     def claim(
-        self, lane: int, queues: Sequence[str], served: Sequence[str]
+        self,
+        lane: int,
+        queues: Sequence[str],
+        served: Sequence[str],
+        overdue_s: float | None = None,
     ) -> Operation[list[Claimed]]:
         """A batch of one namespace, from the first queue that has one. The worker serves `served`.
 
-        If the bulk queue comes first, its job may be of a namespace that another lane is at.
+        A bulk job that has waited for `overdue_s` goes first, even if a lane is at its namespace.
         """
-        limits = [
-            {"name": name, "most": 1, "insists": at == 0}
-            if name == BULK
-            else {"name": name, "most": LARGEST_BATCH}
-            for at, name in enumerate(queues)
+        limits: list[dict[str, Any]] = [
+            {"name": name, "most": 1 if name == BULK else LARGEST_BATCH} for name in queues
         ]
+        if overdue_s is not None:
+            limits.insert(0, {"name": BULK, "most": 1, "overdue_s": overdue_s})
         jobs = yield from self._call(
             "claim",
             lane=str(lane),

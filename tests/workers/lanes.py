@@ -19,8 +19,8 @@ class Lanes:
     def leave(self):
         self._link.run(self.claims.dismiss(crashed=True))
 
-    def claim(self, lane=0):
-        return self._link.run(self.claims.claim(lane, self._queues, self._queues))
+    def claim(self, lane=0, overdue_s=None):
+        return self._link.run(self.claims.claim(lane, self._queues, self._queues, overdue_s))
 
     def run(self, batch):
         for _, outcomes in self._executor.execute(batch):

@@ -51,6 +51,13 @@ def test_namespaces_take_turns_and_lanes_take_one_each(server, lone, monkeypatch
     assert sum(queue.depth for queue in lone.status().queues) == 5
 
 
+@pytest.mark.parametrize(("overdue_s", "first"), [(60, INTERACTIVE), (0, BULK)])
+def test_only_a_bulk_job_that_is_overdue_goes_before_queries(server, lone, overdue_s, first):
+    lone.rate_many(ROWS)
+    lone.submit.trending(), lone.recompute()
+    assert Lanes(server, QUEUES).claim(0, overdue_s)[0].queue == first
+
+
 def test_a_batch_of_heavy_queries_is_short(server, lone):
     for _ in range(5):
         lone.submit.recommend_many(range(600))

@@ -145,10 +145,10 @@ class Worker(SimpleWorker):
         served = self._options.queues
         queues = served if lane < LANES - 1 else (INTERACTIVE,)
         has_rung = not at_once and self._link.run(self._claims.wait(queues, _IDLE_WAIT_S))
-        if is_bulk_turn := BULK in queues and time.monotonic() >= self._bulk_turn_at:
-            queues = queues[::-1]
+        is_bulk_turn = BULK in queues and time.monotonic() >= self._bulk_turn_at
+        overdue_s = _BULK_TURN_EVERY_S if is_bulk_turn else None
         has_backlog = False
-        if batch := self._link.run(self._claims.claim(lane, queues, served)):
+        if batch := self._link.run(self._claims.claim(lane, queues, served, overdue_s)):
             with self._lanes.occupying(lane):
                 has_backlog = self._execute(executor, lane, batch)
         elif has_rung:

@@ -54,8 +54,13 @@ end
 
 -- A worker runs one bulk job at a time. Only beside a shard does it take a second: any once the
 -- shard is computed, and until then those of other namespaces that are not long.
-local function may_take(queue, prefix, held, insists)
-  if held.prefixes[prefix] and not insists then return false end
+local function may_take(queue, prefix, held, overdue_s)
+  if overdue_s then
+    local since = call('HGET', job_key(call('LINDEX', line_key(queue, prefix), 0) or ''), 'queued_at')
+    if since and clock() - since < overdue_s then return false end
+  elseif held.prefixes[prefix] then
+    return false
+  end
   if held.has_suspect and is_suspect(call('LINDEX', line_key(queue, prefix), 0)) then return false end
   if queue ~= given.bulk_queue then return true end
   if held.has_bulk or held.computing[prefix] then return false end
@@ -63,9 +68,9 @@ local function may_take(queue, prefix, held, insists)
   return not id or call('HGET', job_key(id), 'shard') ~= 'long'
 end
 
-local function next_in_turn(queue, held, insists)
+local function next_in_turn(queue, held, overdue_s)
   for _, prefix in ipairs(call('LRANGE', turns_key(queue), 0, MOST_PASSED_OVER)) do
-    if may_take(queue, prefix, held, insists) then return prefix end
+    if may_take(queue, prefix, held, overdue_s) then return prefix end
   end
 end
 
@@ -110,7 +115,7 @@ local function take_next(held)
     sort_into_lines(queue.name)
     local prefix, ids
     for _ = 1, 10 do -- a line may hold only cancelled jobs
-      prefix = next_in_turn(queue.name, held, queue.insists)
+      prefix = next_in_turn(queue.name, held, queue.overdue_s)
       ids = prefix and take_batch(queue.name, prefix, queue.most) or {}
       if #ids > 0 or not prefix then break end
     end
