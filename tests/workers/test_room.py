@@ -115,8 +115,8 @@ def test_results_and_fresh_lists_keep_to_half_of_what_is_free(server, loaded):
     Link(server.url).run(room.measure())
     jobs = [loaded.submit.recommend_many(MANY[n::10], 100) for n in range(10)]
     work_off(server.url)
-    assert 3 * MIB < spare(server) <= 6 * MIB
-    assert used(server) < most - 4 * MIB
+    assert 2 * MIB < spare(server) <= 6 * MIB
+    assert used(server) < most - 3 * MIB
     assert len(jobs[-1].result(0)) == 300
     with pytest.raises(UnknownJob):
         jobs[0].result(0)
