@@ -82,7 +82,7 @@ class Fit:
     def size_bytes(self) -> int:
         """Of the matrix as it was. Its records stay the ledger's too, until the next refit."""
         layers = filter(None, (self._by_user, self._likings))
-        return sum(layer.columns.nbytes + layer.values.nbytes for layer in layers)
+        return sum(layer.size_bytes for layer in layers)
 
     @property
     def feedback(self) -> Feedback:

@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
@@ -21,7 +20,7 @@ from gpucf.engine.rows import Rows, spare_for
 from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
-from gpucf.kernels.transfer import to_device, to_host
+from gpucf.kernels.transfer import CPU, to_device, to_host
 from gpucf.queries import Side
 
 OTHER: dict[Side, Side] = {"user": "item", "item": "user"}
@@ -176,9 +175,8 @@ class Matrix:
 
 def _packed(bounds: NDArray[Any], columns: NDArray[Any], width: int, values: Values) -> Sparse:
     """On the host, so that a GPU holds only the copy that the matrix makes."""
-    device = torch.device("cpu")
-    ends = to_device(bounds, device).long()
-    entries = (to_device(columns, device), to_device(values, device))
+    ends = to_device(bounds, CPU).long()
+    entries = (to_device(columns, CPU), to_device(values, CPU))
     return Sparse(ends[:-1], ends[1:], *entries, width)
 
 

@@ -95,7 +95,7 @@ class Model:
     @property
     def size_bytes(self) -> int:
         """With the copies that the fit keeps once the data has changed."""
-        tables = (table.columns.nbytes + table.values.nbytes for table in self._tables.values())
+        tables = (table.size_bytes for table in self._tables.values())
         copies = self.fit.size_bytes if self.has_changed else 0
         return self.matrix.size_bytes + self.ledger.size_bytes + copies + sum(tables)
 

@@ -56,7 +56,7 @@ class Method(ABC):
         return min(model.settings.recommend.k, model.matrix.ids["user"].capacity)
 
     def symmetric_cost(self, model: Model) -> float:
-        """How many of those are for `user.nearest_users`, with no recency."""
+        """How many of `cost`'s products are for `user.nearest_users`, with no recency."""
         return 0.0
 
     @abstractmethod

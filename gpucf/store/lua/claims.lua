@@ -52,19 +52,21 @@ local function held_by(worker)
   return held, jobs
 end
 
+local function first_in_line(queue, prefix) return call('LINDEX', line_key(queue, prefix), 0) end
+
 -- A worker runs one bulk job at a time. Only beside a shard does it take a second: any once the
 -- shard is computed, and until then those of other namespaces that are not long.
 local function may_take(queue, prefix, held, overdue_s)
   if overdue_s then
-    local since = call('HGET', job_key(call('LINDEX', line_key(queue, prefix), 0) or ''), 'queued_at')
+    local since = call('HGET', job_key(first_in_line(queue, prefix) or ''), 'queued_at')
     if since and clock() - since < overdue_s then return false end
   elseif held.prefixes[prefix] then
     return false
   end
-  if held.has_suspect and is_suspect(call('LINDEX', line_key(queue, prefix), 0)) then return false end
+  if held.has_suspect and is_suspect(first_in_line(queue, prefix)) then return false end
   if queue ~= given.bulk_queue then return true end
   if held.has_bulk or held.computing[prefix] then return false end
-  local id = next(held.computing) and call('LINDEX', line_key(queue, prefix), 0)
+  local id = next(held.computing) and first_in_line(queue, prefix)
   return not id or call('HGET', job_key(id), 'shard') ~= 'long'
 end
 
