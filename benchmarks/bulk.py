@@ -12,7 +12,7 @@ from benchmarks import peers
 from benchmarks.floor import floor_s
 from benchmarks.measuring import Row, best_time, matrix, timed
 from gpucf import RankingTable, Recommender, Settings
-from gpucf.engine.answers import answer_all
+from gpucf.engine.listing import answer_all
 from gpucf.settings import CachedKind
 
 N = 100

@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_type_hints, overload
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,10 +14,36 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 
-class Entry(NamedTuple):
+Side = Literal["user", "item"]
+
+
+class _WithExtras:
+    """A named tuple with further attributes, which leave it short enough to unpack."""
+
+    def with_extras(self, **extras: Any) -> Self:
+        vars(self).update(extras)
+        return self
+
+    def __repr__(self) -> str:
+        extras = "".join(f", {name}={value!r}" for name, value in vars(self).items())
+        return f"{super().__repr__()[:-1]}{extras})"
+
+
+@cache
+def attributes(result: type) -> dict[str, Any]:
+    """All that a result shows, with the types: its fields, its extras and its properties."""
+    computed = {name: got.fget for name, got in vars(result).items() if isinstance(got, property)}
+    return get_type_hints(result) | {n: get_type_hints(f)["return"] for n, f in computed.items()}
+
+
+class _Entry(NamedTuple):
     id: str
     score: float
     popular: bool = False
+
+
+class Entry(_WithExtras, _Entry):
+    title: str | None = None  # in a list that was asked for with `titles=True`
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -29,6 +56,7 @@ class Ranking(Sequence[Entry]):
     version: int
     timestamp: float
     cached: bool = False
+    titles: Sequence[str | None] | None = None
 
     @property
     def computed_at(self) -> datetime:
@@ -38,8 +66,11 @@ class Ranking(Sequence[Entry]):
         return len(self.ids)
 
     def __iter__(self) -> Iterator[Entry]:
-        for at, (id_, score) in enumerate(zip(self.ids, self.scores, strict=True)):
-            yield Entry(id_, score, at >= self.personal)
+        popular = (at >= self.personal for at in range(len(self)))
+        entries = map(Entry, self.ids, self.scores, popular)
+        if self.titles is None:
+            return entries
+        return (e.with_extras(title=t) for e, t in zip(entries, self.titles, strict=True))
 
     def __contains__(self, wanted: object) -> bool:
         """An entry, or just its id."""
@@ -52,7 +83,8 @@ class Ranking(Sequence[Entry]):
     def __getitem__(self, at: int | slice) -> Entry | list[Entry]:
         if isinstance(at, slice):
             return list(self)[at]
-        return Entry(self.ids[at], self.scores[at], at % len(self) >= self.personal)
+        entry = Entry(self.ids[at], self.scores[at], at % len(self) >= self.personal)
+        return entry if self.titles is None else entry.with_extras(title=self.titles[at])
 
     def __eq__(self, other: object) -> bool:
         """Equal entries make equal rankings, whenever they were computed."""
@@ -69,7 +101,8 @@ class Ranking(Sequence[Entry]):
         kept = kept[offset : offset + n]
         ids, scores = [self.ids[at] for at in kept], [self.scores[at] for at in kept]
         personal = sum(at < self.personal for at in kept)
-        return Ranking(ids, scores, personal, self.version, self.timestamp, self.cached)
+        titles = None if self.titles is None else [self.titles[at] for at in kept]
+        return Ranking(ids, scores, personal, self.version, self.timestamp, self.cached, titles)
 
 
 class Prediction(NamedTuple):
@@ -78,9 +111,13 @@ class Prediction(NamedTuple):
     fallback: str | None = None
 
 
-class Similarity(NamedTuple):
+class _Similarity(NamedTuple):
     cosine: float
     overlap: int
+
+
+class Similarity(_WithExtras, _Similarity):
+    shrink: float = 0.0  # above 0, `cosine` is the score in lists, and less than the plain cosine
 
     @property
     def degrees(self) -> float:
@@ -114,10 +151,21 @@ class Explanation(NamedTuple):
     fallback: str | None = None
 
 
-class Item(NamedTuple):
+class _NotGiven(tuple[str, ...]):
+    pass
+
+
+TAGS_NOT_GIVEN = _NotGiven()  # equal to (), but describing an item with it keeps the item's tags
+
+
+class _Item(NamedTuple):
     id: str
     title: str | None = None
-    tags: tuple[str, ...] = ()
+    tags: tuple[str, ...] = TAGS_NOT_GIVEN
+
+
+class Item(_WithExtras, _Item):
+    hidden: bool = False
 
 
 @dataclass(frozen=True)

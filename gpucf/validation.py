@@ -1,23 +1,26 @@
-"""The checks that every entry point shares: ids, and pydantic models with one-line errors."""
+"""The checks that every entry point shares: ids, ratings, and models with one-line errors."""
 
 import re
 import reprlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import timedelta
-from numbers import Integral
+from decimal import Decimal
+from numbers import Integral, Real
 from typing import Annotated, Any, Self
 from uuid import UUID
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_ID_LENGTH
+from gpucf.limits import MAX_ID_LENGTH, MAX_RATING
 
 Id = str | int | UUID
 
 # Packed lists join ids with this character, so no id may hold it.
 SEPARATOR = "\0"
+
+VALUE_WORDS = {"like": 1.0, "dislike": -1.0, "true": 1.0, "false": 0.0}
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400}
 _INTERVAL_PART = r"(\d+(?:\.\d+)?)\s*([smhd])\s*"
@@ -50,6 +53,21 @@ def as_text(text: str, what: str) -> str:
     return text
 
 
+def as_rating(value: Any) -> float:
+    if isinstance(value, str) and (word := value.strip().lower()) in VALUE_WORDS:
+        return VALUE_WORDS[word]
+    try:
+        is_numpy_bool = type(value).__name__ == "bool"  # which is no Real
+        if not (isinstance(value, float | int | Real | Decimal | str) or is_numpy_bool):
+            raise TypeError
+        rating = float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InvalidInput(f"rating {reprlib.repr(value)} is not a number") from None
+    if not abs(rating) <= MAX_RATING:
+        raise InvalidInput(f"rating {rating} is not a finite number within ±{MAX_RATING:g}")
+    return rating
+
+
 def as_list(values: object, what: str) -> list[Any]:
     """Text is iterable too, but "42" never means the ids "4" and "2"."""
     if hasattr(values, "columns"):  # iterating would give a table's columns
@@ -76,7 +94,6 @@ def as_ids(values: object) -> tuple[str, ...]:
 
 
 IdText = Annotated[str, BeforeValidator(lambda value: as_id(value))]
-IdTexts = Annotated[tuple[str, ...], BeforeValidator(as_ids)]
 
 
 class Checked(BaseModel):
@@ -106,4 +123,4 @@ def describe(error: ValidationError) -> str:
         cause = str(problem["ctx"]["error"])
     else:
         cause = f"{problem['msg']} (got {reprlib.repr(problem['input'])})"
-    return f"{place}: {cause}" if place else cause
+    return f"{place}: {cause}" if place and not cause.startswith(f"{place} ") else cause

@@ -4,6 +4,7 @@ import json
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.typing import NDArray
 from gpucf.data import format_1
 from gpucf.data.encoding import Buffer, decode, encode
 from gpucf.data.interactions import Codes, Interactions
+from gpucf.data.items import given_tags, stored_item
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import NO_TIME
 from gpucf.formats import FORMAT_VERSION, check_format
@@ -55,7 +57,7 @@ _COLUMNS = (
     "event_codes",
     "live",
 )
-_PLAIN = ("ids", "items", "titles", "choice", "table_basis")
+_PLAIN = ("ids", "choice", "table_basis")
 
 
 @dataclass(frozen=True)
@@ -65,8 +67,7 @@ class Write:
     kind: WriteKind
     interactions: Interactions | None = None
     ids: tuple[str, ...] = ()
-    items: tuple[Item, ...] = ()
-    titles: Mapping[str, str] = field(default_factory=dict)  # these leave an item's tags alone
+    items: tuple[Item, ...] = ()  # a title or tags that are not given stay as they are
     # For "refit" and "replace": what was already chosen and learned, and what the tables depend on.
     choice: Choice | None = None
     tables: Mapping[str, ItemTable] = field(default_factory=dict)
@@ -80,6 +81,8 @@ class Write:
         """The pieces of the encoding that docs/storage.md describes."""
         header: dict[str, Any] = {"format": FORMAT_VERSION, "kind": self.kind}
         header |= {key: value for key in _PLAIN if (value := getattr(self, key))}
+        if self.items:
+            header["items"] = [(*item[:2], given_tags(item)) for item in self.items]
         pieces: list[Buffer] = []
         if self.interactions is not None:
             header["interactions"], pieces = encode(
@@ -109,7 +112,7 @@ class Write:
             if len(body):
                 raise ValueError(f"{len(body)} bytes follow the last column")
         header["ids"] = tuple(header.get("ids", ()))
-        header["items"] = tuple(Item(i, t, tuple(tags)) for i, t, tags in header.get("items", ()))
+        header["items"] = tuple(starmap(stored_item, header.get("items", ())))
         return cls(**header, **accepted)
 
 

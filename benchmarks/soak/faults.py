@@ -21,9 +21,9 @@ STEPS = ["claim", "read", "store", "finish", "advance", "pin", "EXEC", "snapshot
 STEPS += ["keep_staged", "sweep", "report", "request_compaction", "release"]
 QUIET = "logging.disable(logging.ERROR); sys.stderr = open('/dev/null', 'w')\n"
 CUDA_ERROR = """
-from gpucf_workers.answering import Answering
+from gpucf_workers.batching import Batcher
 def fail(*_): raise RuntimeError("CUDA error: an illegal memory access was encountered")
-Answering.answer = fail
+Batcher.answer = fail
 """
 
 

@@ -15,6 +15,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
+from gpucf.cli.declared import Declared
 from gpucf.cli.terminal import one_line
 from gpucf.errors import GpucfError
 
@@ -107,7 +108,8 @@ def _root(
 def add(panel: str, *commands: Callable[..., None]) -> None:
     """Register commands under a heading of the help.
 
-    A parameter whose type is a dataclass stands for that class's fields, as options.
+    A parameter whose type is a dataclass stands for that class's fields, as options, and one
+    that is `Declared` for those of a call.
     """
     for command in commands:
         name = command.__name__.replace("_", "-")
@@ -161,6 +163,8 @@ def _call(owner: Callable[..., Any], values: dict[str, Any]) -> Any:
     )
 
 
-def _group_of(parameter: inspect.Parameter) -> type | None:
+def _group_of(parameter: inspect.Parameter) -> Callable[..., Any] | None:
     kind = parameter.annotation
+    if isinstance(declared := getattr(kind, "__metadata__", [None])[0], Declared):
+        return declared
     return kind if isinstance(kind, type) and dataclasses.is_dataclass(kind) else None

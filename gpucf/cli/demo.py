@@ -5,11 +5,13 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import date
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from gpucf.cli import rankings
+from gpucf.calls.rankings import ListQuery, Recommend, SimilarUsers
+from gpucf.cli import showing
 from gpucf.cli.logs import Logs
 from gpucf.cli.options import Compute, ReaderWithItems, Server, Service, option
 from gpucf.cli.output import Output
@@ -142,9 +144,9 @@ def _large_example(client: "Client", ratings: "Interactions", origin: str) -> No
         timings.append([step, f"{(time.perf_counter() - started) * 1000:,.1f}"])
         return result
 
-    def show(kind: rankings.Kind, id_: str, ranking: "Ranking") -> None:
+    def show(query: ListQuery, ranking: "Ranking") -> None:
         say("")
-        rankings.show(client, kind, [[(id_, ranking)]], Output())
+        showing.show(client.items, query, [[(query.ids[0], ranking)]], Output())
 
     size = f"{len(ratings):,} ratings by {len(ratings.users):,} users of {len(ratings.items):,}"
     say("", f"== {size} items ==", origin)
@@ -156,9 +158,10 @@ def _large_example(client: "Client", ratings: "Interactions", origin: str) -> No
     similar = timed(
         "similar users, computed", lambda: client.similar_users(user, _SHOWN, fresh=True)
     )
-    show(rankings.SIMILAR_USERS, user, similar)
-    before = timed("recommendations, from the cache", lambda: client.recommend(user, _SHOWN))
-    show(rankings.RECOMMEND, user, before)
+    show(SimilarUsers.of(user=user), similar)
+    recommend = partial(client.recommend, user, _SHOWN, titles=True)
+    before = timed("recommendations, from the cache", recommend)
+    show(Recommend.of(user=user), before)
 
     item = before[0].id if before else ratings.items[0]
     prediction = timed("a first prediction", lambda: client.predict(user, item))
@@ -166,6 +169,6 @@ def _large_example(client: "Client", ratings: "Interactions", origin: str) -> No
     top = float(ratings.values.max())
     timed("store a rating", lambda: client.rate(user, item, top))
     say(f"Now they rate it {top:g}, and the very next answer reflects that.")
-    after = timed("recommendations after it", lambda: client.recommend(user, _SHOWN))
-    show(rankings.RECOMMEND, user, after)
+    after = timed("recommendations after it", recommend)
+    show(Recommend.of(user=user), after)
     say("", *table(["step", "milliseconds"], timings))

@@ -40,8 +40,6 @@ DataDir = Annotated[
         panel="Service",
     ),
 ]
-User = Annotated[str, typer.Argument(metavar="USER", help="A user id.")]
-Item = Annotated[str, typer.Argument(metavar="ITEM", help="An item id.")]
 AsJson = Annotated[bool, option("Print one JSON document.", "--json", panel="Output")]
 OutputFile = Annotated[
     str | None,

@@ -1,30 +1,27 @@
 """Results as aligned text, as one JSON document or as a file, each a batch at a time."""
 
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from gpucf.cli.options import AsJson, OutputFile, option
-from gpucf.cli.terminal import note, print_json, say, table
+from gpucf.cli.terminal import json_text, note, print_json, say, table
 from gpucf.errors import InvalidInput
+from gpucf.limits import MAX_BATCH
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
     from gpucf.results import Item
 
-Columns = Mapping[str, str]  # each name with its Arrow type
+Columns = Mapping[str, str | None]  # each name with its Arrow type, unless its values say
 Row = Sequence[Any]
+Describe = Callable[[Sequence[str]], list["Item"]]
 
 FileFormat = Annotated[
     Literal["csv", "parquet", "jsonl"] | None,
     option("Where the file's suffix does not tell.", "--format", panel="Output"),
 ]
-
-
-class Describer(Protocol):
-    def items(self, ids: Iterable[str]) -> list["Item"]: ...
 
 
 @dataclass(frozen=True)
@@ -66,7 +63,7 @@ def print_array(elements: Iterable[object]) -> None:
     """Nothing is printed before the first element, so an early error leaves no half document."""
     opening = "["
     for element in elements:
-        print(opening, json.dumps(element), sep="", end="")
+        print(opening, json_text(element), sep="", end="")
         opening = ",\n "
     print("[]" if opening == "[" else "]")
 
@@ -82,11 +79,15 @@ def arrow_table(columns: Columns, rows: Sequence[Row]) -> "pa.Table":
     return pa.table(arrays, list(columns))
 
 
-def titles_of(answerer: Describer, items: Iterable[str]) -> dict[str, str]:
-    return {item.id: item.title for item in answerer.items(set(items)) if item.title}
+def titles_of(describe: Describe, items: Iterable[str]) -> dict[str, str]:
+    ids = list(set(items))
+    batches = (describe(ids[at : at + MAX_BATCH]) for at in range(0, len(ids), MAX_BATCH))
+    return {item.id: item.title for batch in batches for item in batch if item.title}
 
 
 def _cell(value: object) -> str:
     if isinstance(value, float):
         return f"{value:.4f}" if value == 0 or abs(value) >= 1e-3 else f"{value:.2e}"
+    if isinstance(value, bool):
+        return "yes" if value else ""
     return "" if value is None else str(value)

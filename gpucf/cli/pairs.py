@@ -1,14 +1,18 @@
-"""The commands about pairs: predictions, explanations and similarities."""
+"""Show the answers that are no ranked lists, and the two commands with options of their own."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from functools import singledispatch
 from itertools import islice
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gpucf.cli.lists import Count, Items, Least
-from gpucf.cli.options import Item, Reader, User, option
+from gpucf.calls import lookups
+from gpucf.calls.declaring import Query
+from gpucf.calls.documents import document
+from gpucf.cli.declared import Declared
+from gpucf.cli.options import Reader, option
 from gpucf.cli.output import Output, Row, text_table, titles_of
 from gpucf.cli.source import Answerer, Source
 from gpucf.cli.terminal import print_json, progress, say
@@ -31,17 +35,14 @@ _CONTRIBUTION |= {
 }
 _PAIR = {"a": "string", "b": "string", "score": "float64"}
 _SIMILARITY = {"a": "string", "b": "string", "cosine": "float64", "degrees": "float64"}
-_SIMILARITY |= {"overlap": "int64"}
-
-First = Annotated[str, typer.Argument(metavar="A", help="An id.")]
-Second = Annotated[str, typer.Argument(metavar="B", help="Another id.")]
+_SIMILARITY |= {"overlap": "int64", "shrink": "float64"}
 
 
 def predict(
     output: Output,
     source: Source,
     user: Annotated[str | None, typer.Argument(metavar="USER", help="A user id.")] = None,
-    ids: Items = None,
+    ids: Annotated[list[str] | None, typer.Argument(metavar="ITEM...", help="Item ids.")] = None,
     pairs_file: Annotated[
         str | None, option("For each user and item in this file.", "--pairs", metavar="FILE")
     ] = None,
@@ -49,7 +50,6 @@ def predict(
         bool, option("For each item that the user, or each user, has not rated.", "--all")
     ] = False,
 ) -> None:
-    """How a user would rate items."""
     forms = (bool(ids), pairs_file is not None, blanks)
     if sum(forms) != 1 or (pairs_file is not None and user is not None):
         raise InvalidInput(
@@ -65,20 +65,17 @@ def predict(
 
 
 def explain(
-    user: User,
-    item: Item,
+    given: Annotated[dict[str, Any], Declared(lookups.Explain)],
     output: Output,
     source: Source,
-    about: Annotated[
-        Literal["score", "prediction"], option("A recommendation's score, or a prediction.")
-    ] = "score",
     n: Annotated[int, option("How many to print as text.", "-n", "--n", metavar="N", min=1)] = 10,
 ) -> None:
-    """The neighbours or rated items behind a score or a prediction."""
-    with source.answerer(recommends=about == "score") as answerer, progress("computing"):
+    query = lookups.Explain.of(**given)
+    user, item, about = query.user, query.item, query.about
+    with source.answerer(recommends=query.recommends) as answerer, progress("computing"):
         found = answerer.explain(user, item, about)
         named = [part.id for part in found.contributions if part.source == "item"]
-        titles = titles_of(answerer, named)
+        titles = titles_of(answerer.items, named)
     rows = [
         (*part[:4], titles.get(part.id) if part.source == "item" else None, *part[4:])
         for part in found.contributions
@@ -92,31 +89,39 @@ def explain(
         say(*_explanation(f"The {about} of item {item} for user {user}", found, rows, n))
 
 
-def user_similarity(a: First, b: Second, output: Output, source: Source) -> None:
-    """The cosine and the angle between two users."""
-    with source.answerer() as answerer:
-        _show_similarity(a, b, answerer.user_similarity(a, b), output)
+@singledispatch
+def show(query: Query, found: Any, answerer: Answerer, output: Output) -> None:
+    """The answer's JSON, or that as rows."""
+    if output.as_json and not output.is_table:
+        print_json(document(found))
+        return
+    listed = document(found if isinstance(found, list) else [found])
+    records = [each if isinstance(each, dict) else {"id": each} for each in listed]
+    columns = dict.fromkeys(records[0]) if records else {"id": "string"}
+    rows = [["|".join(v) if isinstance(v, tuple) else v for v in r.values()] for r in records]
+    output.rows(columns, [rows])
 
 
-def item_similarity(a: First, b: Second, output: Output, source: Source) -> None:
-    """The cosine and the angle between two items."""
-    with source.answerer() as answerer:
-        _show_similarity(a, b, answerer.item_similarity(a, b), output)
+@show.register(lookups.UserSimilarity | lookups.ItemSimilarity)
+def _(query: Any, found: "Similarity", _: Any, output: Output) -> None:
+    row = (query.a, query.b, found.cosine, found.degrees, found.overlap, found.shrink)
+    if output.is_table:
+        output.rows(_SIMILARITY, [[row]])
+    elif output.as_json:
+        print_json(dict(zip(_SIMILARITY, row, strict=True)))
+    elif found.shrink:
+        say(f"similarity {found.cosine:.6f} (shrink {found.shrink:g}), {found.overlap:,} in common")
+    else:
+        say(f"cosine {found.cosine:.6f}, {found.degrees:.2f} degrees, {found.overlap:,} in common")
 
 
-def similar_user_pairs(output: Output, source: Source, n: Count = 10, least: Least = False) -> None:
-    """The most similar pairs of users in the whole matrix."""
-    with source.answerer(None) as answerer, progress("comparing all users"):
-        pairs = answerer.similar_user_pairs(n, least=least)
-    output.rows(_PAIR, [pairs])
-
-
-def similar_item_pairs(output: Output, source: Source, n: Count = 10, least: Least = False) -> None:
-    """The most similar pairs of items in the whole matrix."""
-    with source.answerer(None) as answerer, progress("comparing all items"):
-        pairs: list[Pair] = answerer.similar_item_pairs(n, least=least)
-        titles = titles_of(answerer, (id_ for pair in pairs for id_ in (pair.a, pair.b)))
-    rows = [(*pair, titles.get(pair.a), titles.get(pair.b)) for pair in pairs]
+@show.register(lookups.SimilarPairs)
+def _(query: lookups.SimilarPairs, found: list["Pair"], answerer: Any, output: Output) -> None:
+    if query.side == "user":
+        output.rows(_PAIR, [found])
+        return
+    titles = titles_of(answerer.items, (id_ for pair in found for id_ in (pair.a, pair.b)))
+    rows = [(*pair, titles.get(pair.a), titles.get(pair.b)) for pair in found]
     output.rows(_PAIR | {"title_a": "string", "title_b": "string"}, [rows])
 
 
@@ -161,7 +166,7 @@ def _show_predictions(
     def batches() -> Iterator[Sequence[Row]]:
         left, done = iter(pairs), 0
         while (some := list(islice(left, _PAIRS_PER_BATCH))) or not done:
-            titles = titles_of(answerer, (item for _, item in some))
+            titles = titles_of(answerer.items, (item for _, item in some))
             answered = zip(some, answerer.predict_many(some), strict=True)
             yield [(*pair, *prediction, titles.get(pair[1])) for pair, prediction in answered]
             done += _PAIRS_PER_BATCH
@@ -169,16 +174,6 @@ def _show_predictions(
 
     with progress("predicting", beside_output=output.file in (None, "-")) as report:
         output.rows(_PREDICTION, batches())
-
-
-def _show_similarity(a: str, b: str, found: "Similarity", output: Output) -> None:
-    row = (a, b, found.cosine, found.degrees, found.overlap)
-    if output.is_table:
-        output.rows(_SIMILARITY, [[row]])
-    elif output.as_json:
-        print_json(dict(zip(_SIMILARITY, row, strict=True)))
-    else:
-        say(f"cosine {found.cosine:.6f}, {found.degrees:.2f} degrees, {found.overlap:,} in common")
 
 
 def _explanation(subject: str, found: "Explanation", rows: Sequence[Row], n: int) -> list[str]:

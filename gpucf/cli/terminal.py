@@ -5,6 +5,7 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
 from typing import IO
 
 # Control characters, line separators, changes of writing direction, and undecodable bytes.
@@ -34,8 +35,12 @@ def note(*lines: str) -> None:
     say(*lines, file=sys.stderr)
 
 
+def json_text(document: object) -> str:
+    return json.dumps(document, default=datetime.isoformat)
+
+
 def print_json(document: object) -> None:
-    print(json.dumps(document))
+    print(json_text(document))
 
 
 def table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

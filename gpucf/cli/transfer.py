@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 import typer
 
-from gpucf.cli import rankings
-from gpucf.cli.lists import Count
+from gpucf.calls import rankings
+from gpucf.cli import showing
 from gpucf.cli.options import AsJson, Changes, ReaderWithItems, Service, option
 from gpucf.cli.output import Output
 from gpucf.cli.reading import items_in, on_the_scale, ratings_in
@@ -13,10 +13,10 @@ from gpucf.cli.source import Source
 from gpucf.cli.terminal import print_json, progress, say
 from gpucf.errors import InvalidInput
 
-_LISTS = {
-    "similar-users": rankings.SIMILAR_USERS,
-    "similar-items": rankings.SIMILAR_ITEMS,
-    "recommendations": rankings.RECOMMEND,
+_LISTS: dict[str, type[rankings.ListQuery]] = {
+    "similar-users": rankings.SimilarUsers,
+    "similar-items": rankings.SimilarItems,
+    "recommendations": rankings.Recommend,
 }
 
 
@@ -76,7 +76,7 @@ def export(
     path: Annotated[
         str | None, typer.Argument(metavar="FILE", help="The same as --output FILE.")
     ] = None,
-    n: Count = 10,
+    n: Annotated[int, option("How many in each list.", "-n", "--n", metavar="N")] = 10,
 ) -> None:
     """Write all ratings and events, or everyone's lists, to a file. Needs no worker."""
     from gpucf.files import ratings_batches
@@ -86,7 +86,7 @@ def export(
     output = Output(output.as_json, path or output.file or "-", output.file_format)
     engine = source.engine()
     if what in _LISTS:
-        rankings.show_all(engine, _LISTS[what], n, {}, output)
+        showing.show_all(engine, _LISTS[what].given(("any", n), {}), output)
     else:
         with progress("writing the ratings", beside_output=output.file == "-"):
             output.write(ratings_batches(engine.interactions()))

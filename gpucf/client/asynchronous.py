@@ -1,21 +1,26 @@
 """The client for asyncio."""
 
-from collections.abc import Coroutine
 from dataclasses import dataclass, field
-from typing import Any, Generic, Self, TypeAlias, TypeVar, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
+from gpucf.calls.queries import (
+    Awaited,
+    CachedAwaited,
+    CachedQueries,
+    Later,
+    Queries,
+    SubmittedAwaited,
+)
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
-from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt, Similarity
+from gpucf.results import Receipt
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
 from gpucf.store.keys import Namespace
 from gpucf.store.link import MAX_CONNECTIONS, RETRY_S, AsyncLink
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
-from gpucf.vocabulary import ListQueries, Queries
 
 T = TypeVar("T", covariant=True)
-Later: TypeAlias = Coroutine[Any, Any, T]
 
 
 @dataclass(frozen=True)
@@ -39,19 +44,10 @@ class AsyncClient(
         Later[JobReceipt[AsyncJob[Receipt]]],
         Later[AsyncJob[Any]],
         Later[Settings],
-        Later[list[Item]],
         Later[Status],
         Later[None],
     ],
-    Queries[
-        Later[Ranking],
-        Later[list[Ranking]],
-        Later[Prediction],
-        Later[list[Prediction]],
-        Later[Similarity],
-        Later[list[Pair]],
-        Later[Explanation],
-    ],
+    Queries[Awaited],
 ):
     """All of `Client`, awaited. Files and large batches are handled in a thread."""
 
@@ -69,21 +65,11 @@ class AsyncClient(
         self._link = AsyncLink(url, float(retry), max_connections)
 
     @property
-    def cached(self) -> ListQueries[Later[Ranking | None], Later[list[Ranking | None]]]:
+    def cached(self) -> CachedQueries[CachedAwaited]:
         return self._cached_form()
 
     @property
-    def submit(
-        self,
-    ) -> Queries[
-        Later[AsyncJob[Ranking]],
-        Later[AsyncJob[list[Ranking]]],
-        Later[AsyncJob[Prediction]],
-        Later[AsyncJob[list[Prediction]]],
-        Later[AsyncJob[Similarity]],
-        Later[AsyncJob[list[Pair]]],
-        Later[AsyncJob[Explanation]],
-    ]:
+    def submit(self) -> Queries[SubmittedAwaited]:
         return self._submit_form()
 
     async def close(self) -> None:
@@ -99,4 +85,4 @@ class AsyncClient(
         return self._link.run(operation, in_thread=is_long)
 
     def _handle(self, job_id: str) -> AsyncJob[Any]:
-        return AsyncJob(job_id, self._calls.namespace, self._link)
+        return AsyncJob(job_id, self._requests.namespace, self._link)

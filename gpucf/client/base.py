@@ -2,7 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Annotated, Any, Generic, Self, TypeVar, cast
@@ -10,21 +10,21 @@ from typing import Annotated, Any, Generic, Self, TypeVar, cast
 from pydantic import Field
 
 from gpucf.admission import Proposal
-from gpucf.client.calls import Calls, is_large
-from gpucf.queries import Query
+from gpucf.calls.declaring import Query
+from gpucf.calls.queries import Asker, CachedQueries, Queries
+from gpucf.client.requests import Requests
+from gpucf.loads import Writes
 from gpucf.results import Receipt
-from gpucf.store import catalogue, schedule, state, status, waiting
+from gpucf.store import schedule, state, status, waiting
 from gpucf.store.appending import Appended
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
-from gpucf.validation import Checked, Id, as_id, as_ids
-from gpucf.vocabulary import ListQueries, Queries, Writes
+from gpucf.validation import Checked, as_id
 
 JobT = TypeVar("JobT", covariant=True)
 ReceiptT = TypeVar("ReceiptT")
 FoundJobT = TypeVar("FoundJobT")
 SettingsT = TypeVar("SettingsT")
-ItemsT = TypeVar("ItemsT")
 StatusT = TypeVar("StatusT")
 NoneT = TypeVar("NoneT")
 
@@ -46,28 +46,26 @@ class JobReceipt(Receipt, Generic[JobT]):
     job: JobT
 
 
-class _SubmitForm(Queries[Any, Any, Any, Any, Any, Any, Any]):
+class _Asking(Asker[Any]):
     def __init__(self, ask: Callable[[Query], object]) -> None:
         self._answer = ask
 
-    def _ask(self, query: Query, fresh: bool = True) -> object:
+    def _ask(self, query: Query) -> object:
         return self._answer(query)
 
 
-class _CachedForm(ListQueries[Any, Any]):
-    def __init__(self, read: Callable[[Query], object]) -> None:
-        self._read = read
-
-    def _ask(self, query: Query, fresh: bool = True) -> object:
-        return self._read(query)
+class _SubmitForm(_Asking, Queries[Any]):
+    pass
 
 
-class BaseClient(
-    Writes[ReceiptT], ABC, Generic[ReceiptT, FoundJobT, SettingsT, ItemsT, StatusT, NoneT]
-):
+class _CachedForm(_Asking, CachedQueries[Any]):
+    pass
+
+
+class BaseClient(Writes[ReceiptT], ABC, Generic[ReceiptT, FoundJobT, SettingsT, StatusT, NoneT]):
     def __init__(self, namespace: str, timeout: float | None, retry: float, max_queue: int) -> None:
         checked = _Limits.of(timeout=timeout, retry=retry, max_queue=max_queue)
-        self._calls = Calls(
+        self._requests = Requests(
             Namespace.of(namespace), checked.timeout, checked.retry, checked.max_queue
         )
         self._once: str | None = None
@@ -81,17 +79,17 @@ class BaseClient(
 
     @property
     def namespace(self) -> str:
-        return self._calls.namespace.name
+        return self._requests.namespace.name
 
     @property
     def cache_reads(self) -> Mapping[str, int]:
         """How many lists this client and its views found in the cache ("hit") or not ("miss")."""
-        return self._calls.cache_reads
+        return self._requests.cache_reads
 
     def in_namespace(self, namespace: str) -> Self:
         """A view of another namespace, on the same connections."""
         view = copy.copy(self)
-        view._calls = replace(self._calls, namespace=Namespace.of(namespace))
+        view._requests = replace(self._requests, namespace=Namespace.of(namespace))
         return view
 
     def once(self, name: str) -> Writes[ReceiptT]:
@@ -101,46 +99,42 @@ class BaseClient(
         return view
 
     def settings(self) -> SettingsT:
-        return cast(SettingsT, self._run(state.settings(self._calls.namespace)))
-
-    def items(self, ids: Iterable[Id]) -> ItemsT:
-        """Titles and tags. An item that was never described has neither."""
-        return cast(ItemsT, self._run(catalogue.read(self._calls.namespace, as_ids(ids))))
+        return cast(SettingsT, self._run(state.settings(self._requests.namespace)))
 
     def recompute(self) -> FoundJobT:
         """Refit, compute every list and publish them at once. The result is a `Generation`."""
-        return cast(FoundJobT, self._run(self._job(self._calls.recompute())))
+        return cast(FoundJobT, self._run(self._job(self._requests.recompute())))
 
     def job(self, job_id: str) -> FoundJobT:
         """A job of this namespace, whichever process submitted it."""
-        return cast(FoundJobT, self._run(self._job(waiting.find(self._calls.namespace, job_id))))
+        return cast(FoundJobT, self._run(self._job(waiting.find(self._requests.namespace, job_id))))
 
     def schedule(
         self, every: str | float | timedelta | None = None, cron: str | None = None
     ) -> NoneT:
         """Recompute at an interval ("15m", or seconds) or by a cron expression in UTC."""
         wanted = schedule.Schedule.of(every=every, cron=cron)
-        return cast(NoneT, self._run(schedule.store(self._calls.namespace, wanted)))
+        return cast(NoneT, self._run(schedule.store(self._requests.namespace, wanted)))
 
     def unschedule(self) -> NoneT:
-        return cast(NoneT, self._run(schedule.store(self._calls.namespace, None)))
+        return cast(NoneT, self._run(schedule.store(self._requests.namespace, None)))
 
     def status(self) -> StatusT:
-        return cast(StatusT, self._run(status.read(self._calls.namespace)))
+        return cast(StatusT, self._run(status.read(self._requests.namespace)))
 
-    def _ask(self, query: Query, fresh: bool = True) -> object:
-        return self._run(self._calls.ask(query, fresh), is_large(query))
+    def _ask(self, query: Query) -> object:
+        return self._run(self._requests.ask(query), query.is_bulk)
 
     def _cached_form(self) -> _CachedForm:
-        return _CachedForm(lambda query: self._run(self._calls.cached(query), is_large(query)))
+        return _CachedForm(lambda query: self._run(self._requests.cached(query), query.is_bulk))
 
     def _submit_form(self) -> _SubmitForm:
         return _SubmitForm(
-            lambda query: self._run(self._job(self._calls.submit(query)), is_large(query))
+            lambda query: self._run(self._job(self._requests.submit(query)), query.is_bulk)
         )
 
     def _write(self, build: Callable[[], Proposal]) -> ReceiptT:
-        appending = self._calls.write(build, self._once)
+        appending = self._requests.write(build, self._once)
         return cast(ReceiptT, self._run(self._receipt(appending), is_long=True))
 
     def _job(self, submitting: Operation[str]) -> Operation[Any]:

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, field
 from typing import Any, Generic, Self, TypeVar, cast
 
+from gpucf.calls.queries import Cached, CachedQueries, Now, Queries, Submitted
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
-from gpucf.results import Explanation, Item, Pair, Prediction, Ranking, Receipt, Similarity
+from gpucf.results import Receipt
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
 from gpucf.store.keys import Namespace
 from gpucf.store.link import MAX_CONNECTIONS, RETRY_S, Link
 from gpucf.store.operations import Operation
 from gpucf.store.status import Status
-from gpucf.vocabulary import ListQueries, Queries
 
 T = TypeVar("T", covariant=True)
 
@@ -30,12 +30,7 @@ class Job(Generic[T]):
         return cast(T, self._link.run(waiting_for(self._namespace, self.id, timeout)))
 
 
-class Client(
-    BaseClient[JobReceipt[Job[Receipt]], Job[Any], Settings, list[Item], Status, None],
-    Queries[
-        Ranking, list[Ranking], Prediction, list[Prediction], Similarity, list[Pair], Explanation
-    ],
-):
+class Client(BaseClient[JobReceipt[Job[Receipt]], Job[Any], Settings, Status, None], Queries[Now]):
     """Queries use a good cached list, or else wait for a worker. Safe to share between threads."""
 
     def __init__(
@@ -53,22 +48,12 @@ class Client(
         self._link = Link(url, float(retry), max_connections)
 
     @property
-    def cached(self) -> ListQueries[Ranking | None, list[Ranking | None]]:
+    def cached(self) -> CachedQueries[Cached]:
         """The latest list however old, or None. One round trip, and no worker."""
         return self._cached_form()
 
     @property
-    def submit(
-        self,
-    ) -> Queries[
-        Job[Ranking],
-        Job[list[Ranking]],
-        Job[Prediction],
-        Job[list[Prediction]],
-        Job[Similarity],
-        Job[list[Pair]],
-        Job[Explanation],
-    ]:
+    def submit(self) -> Queries[Submitted]:
         """Enqueue the query and return its job. It is always computed."""
         return self._submit_form()
 
@@ -85,4 +70,4 @@ class Client(
         return self._link.run(operation)
 
     def _handle(self, job_id: str) -> Job[Any]:
-        return Job(job_id, self._calls.namespace, self._link)
+        return Job(job_id, self._requests.namespace, self._link)

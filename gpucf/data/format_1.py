@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -24,13 +25,38 @@ def fields(header: Mapping[str, Any], body: memoryview) -> dict[str, Any]:
     expected = sum(header.get("ratings", ())) + sum(header.get("table", ()))
     if expected != len(body):
         raise ValueError(f"expected {expected} bytes of columns, found {len(body)}")
-    found = {key: header[key] for key in ("ids", "items") if key in header}
+    # A description replaced the earlier one whole, so a missing title was removed.
+    items = [(id_, title or "", tags) for id_, title, tags in header.get("items", ())]
+    found: dict[str, Any] = {"ids": header.get("ids", ()), "items": items}
     if "ratings" in header:
         rows = _interactions(*_pieces(body, header["ratings"]))
         if header["kind"] == "increment":
             rows = rows.as_events()
         found["interactions"] = rows
     return found | {"kind": _KINDS.get(header["kind"], header["kind"])}
+
+
+def current_query(job: Any) -> Any:
+    """The argument of a query that has waited in the queue since format 1. Others stay."""
+    if not isinstance(job, dict) or "kind" not in job:
+        return job
+    fields = dict(job)
+    call, side, single = (fields.pop(key, None) for key in ("kind", "side", "single"))
+    with suppress(KeyError, IndexError, TypeError, ValueError):  # then checking it says why
+        if call == "recommend_for":
+            fields["history"] = list(zip(fields.pop("items"), fields.pop("ratings"), strict=True))
+        elif call == "predict" and single:
+            fields = {"user": fields["users"][0], "item": fields["items"][0]}
+        elif call == "predict":
+            pairs = zip(fields["users"], fields["items"], strict=True)
+            call, fields = "predict_many", {"pairs": list(pairs)}
+        elif side:
+            call = f"{side}_similarity" if call == "similarity" else f"similar_{side}_pairs"
+        elif "ids" in fields:
+            owner, ids = "item" if "item" in call else "user", fields.pop("ids")
+            fields |= {owner: ids[0]} if single else {f"{owner}s": ids}
+            call += "" if single else "_many"
+    return fields | {"call": call}
 
 
 class Reading:

@@ -1,12 +1,12 @@
 """Items from Python rows, checked against the limits."""
 
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpucf.errors import InvalidInput
 from gpucf.limits import MAX_TAGS, MAX_TITLE_LENGTH
-from gpucf.results import Item
+from gpucf.results import TAGS_NOT_GIVEN, Item
 from gpucf.validation import as_id, as_list, as_text
 
 ITEM_KEYS = frozenset({"id", "item", "title", "tags"})
@@ -14,38 +14,60 @@ _NO_TAG = ("", "(no genres listed)")
 
 
 def items_from_rows(rows: Any) -> list[Item]:
-    """Where an id repeats, its last row counts."""
     if isinstance(rows, Item | Mapping):
         raise InvalidInput(f"expected a list of items, not {reprlib.repr(rows)}")
-    items: dict[str, Item] = {}
+    items = []
     listed = as_list(rows, "items")
     for number, row in enumerate(listed, 1):
         try:
-            item = as_item(*_fields(row))
+            items.append(as_item(*_fields(row)))
         except InvalidInput as error:
             raise InvalidInput(
                 f"row {number}: {error}" if len(listed) > 1 else str(error)
             ) from None
-        items[item.id] = item
-    return list(items.values())
+    return merged(items)
+
+
+def merged(items: Iterable[Item]) -> list[Item]:
+    """One per id. Those of one id apply in turn."""
+    found: dict[str, Item] = {}
+    for item in items:
+        found[item.id] = overlaid(item, found[item.id]) if item.id in found else item
+    return list(found.values())
+
+
+def overlaid(item: Item, earlier: Item) -> Item:
+    """The earlier description, with what the later one gives."""
+    title = earlier.title if item.title is None else item.title
+    return Item(item.id, title, earlier.tags if item.tags is TAGS_NOT_GIVEN else item.tags)
+
+
+def given_tags(item: Item) -> tuple[str, ...] | None:
+    return None if item.tags is TAGS_NOT_GIVEN else item.tags
+
+
+def stored_item(id_: str, title: str | None, tags: list[str] | None = None) -> Item:
+    return Item(id_, title, TAGS_NOT_GIVEN if tags is None else tuple(tags))
 
 
 def as_item(id_: object, title: object = None, tags: object = None) -> Item:
-    """Tags are a list, or one text with | between them."""
+    """Tags are a list, or one text with | between them. What is None stays as it is stored."""
     if title is not None:
         if not isinstance(title, str):
             raise InvalidInput(f"title must be text, not {reprlib.repr(title)}")
         if len(title) > MAX_TITLE_LENGTH:
             raise InvalidInput(f"title is longer than {MAX_TITLE_LENGTH:,} characters")
         title = as_text(title, "title")
+    if tags is None or tags is TAGS_NOT_GIVEN:
+        return Item(as_id(id_, "item id"), title)
     if isinstance(tags, str):
         listed = [tag.strip() for tag in tags.split("|")]
     else:
-        listed = [] if tags is None else as_list(tags, "tags")
+        listed = as_list(tags, "tags")
     distinct = dict.fromkeys(as_id(tag, "tag") for tag in listed if tag not in _NO_TAG)
     if len(distinct) > MAX_TAGS:
         raise InvalidInput(f"an item has {len(distinct):,} tags, and the limit is {MAX_TAGS}")
-    return Item(as_id(id_, "item id"), title or None, tuple(distinct))
+    return Item(as_id(id_, "item id"), title, tuple(distinct))
 
 
 def _fields(row: Any) -> tuple[Any, ...]:

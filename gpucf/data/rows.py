@@ -4,8 +4,6 @@ import reprlib
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from datetime import date
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,10 +12,8 @@ from gpucf.data.interactions import INCREMENT, NO_EVENT, Interactions
 from gpucf.data.meaning import COUNTS, RATINGS, Meaning
 from gpucf.data.times import NO_TIME, as_time
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_EVENT_NAMES, MAX_RATING
-from gpucf.validation import as_id, as_list
-
-VALUE_WORDS = {"like": 1.0, "dislike": -1.0, "true": 1.0, "false": 0.0}
+from gpucf.limits import MAX_EVENT_NAMES
+from gpucf.validation import as_id, as_list, as_rating
 
 # Per key for the value, what it declares.
 _VALUE_KEYS = {"rating": RATINGS, "value": Meaning(), "amount": COUNTS, "by": COUNTS}
@@ -44,20 +40,6 @@ def from_rows(rows: Any) -> Interactions:
 def from_event_rows(rows: Any) -> Interactions:
     """From (user, item, event[, amount[, timestamp]]) rows, or else as `from_rows` does."""
     return _collected(as_list(rows, "(user, item, event) rows"), _event_fields)
-
-
-def as_rating(value: object) -> float:
-    if isinstance(value, str) and (word := value.strip().lower()) in VALUE_WORDS:
-        return VALUE_WORDS[word]
-    try:
-        if not isinstance(value, Real | Decimal | str | np.bool_):
-            raise TypeError
-        rating = float(value)
-    except (TypeError, ValueError, OverflowError):
-        raise InvalidInput(f"rating {reprlib.repr(value)} is not a number") from None
-    if not abs(rating) <= MAX_RATING:
-        raise InvalidInput(f"rating {rating} is not a finite number within ±{MAX_RATING:g}")
-    return rating
 
 
 def _collected(rows: list[Any], fields_of: Callable[[Any], Fields]) -> Interactions:

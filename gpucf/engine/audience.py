@@ -1,5 +1,6 @@
 """Those to recommend for: stored users, or a history that is not stored."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -15,7 +16,6 @@ from gpucf.engine.model import Model
 from gpucf.engine.uses import Uses
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import all_to_device, all_to_host, to_device
-from gpucf.queries import HistoryQuery
 
 LATEST_ITEMS = 30  # of a history, which speak for the user; those of one moment stay together
 
@@ -50,11 +50,11 @@ class Audience:
         return cls(model, own, likings, positions, users)
 
     @classmethod
-    def of_history(cls, model: Model, query: HistoryQuery) -> "Audience":
-        items = model.matrix.find("item", query.items)
+    def of_history(cls, model: Model, rated: Mapping[str, float | None]) -> "Audience":
+        items = model.matrix.find("item", rated)
         is_implicit = model.fit.feedback == "implicit"
         liked = 1.0 if is_implicit else model.fit.usual_scale[1]
-        ratings = [liked if rating is None else rating for rating in query.ratings]
+        ratings = [liked if rating is None else rating for rating in rated.values()]
         items, values = items[items != UNKNOWN], np.array(ratings, np.float32)[items != UNKNOWN]
         entries = (np.zeros(len(items), np.int32), items.astype(np.int32), values)
         rows, columns, stored = all_to_device(entries, model.backend.device)

@@ -13,7 +13,7 @@ from gpucf.data.numbering import UNKNOWN, Numbering
 from gpucf.data.records import Pairs, halves, pairs_of
 from gpucf.data.times import NO_TIMES, Times
 from gpucf.engine.matrix import OTHER, Matrix
-from gpucf.queries import Side
+from gpucf.results import Side
 from gpucf.writes import Write
 
 # Per kind of write that can join others: the side whose ids it deletes, or "rows".

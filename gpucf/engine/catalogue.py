@@ -1,11 +1,12 @@
 """What is known of items besides their ratings: titles, tags, and which are hidden."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import reduce
 
 import numpy as np
 
+from gpucf.data.items import overlaid
 from gpucf.data.records import Mask
 from gpucf.engine.ids import Ids
 from gpucf.limits import MAX_TAGS
@@ -54,23 +55,27 @@ class Catalogue:
         self._ids: Ids | None = None
 
     def describe(self, items: Iterable[Item]) -> None:
-        for item in items:
-            for tag in self.items.get(item.id, item).tags:
-                self._tagged[tag].discard(item.id)
+        """An empty title removes the stored one."""
+        for given in items:
+            earlier = self.items.get(given.id) or Item(given.id, None, ())
+            id_, title, tags = overlaid(given, earlier)
+            for tag in set(earlier.tags).symmetric_difference(tags):
+                self._tagged[tag].symmetric_difference_update([id_])
                 self._members.pop(tag, None)
-            for tag in item.tags:
-                self._tagged[tag].add(item.id)
-                self._members.pop(tag, None)
-            self.items[item.id] = item
-
-    def retitle(self, titles: Mapping[str, str]) -> None:
-        for id_, title in titles.items():
-            self.items[id_] = self.items.get(id_, Item(id_))._replace(title=title)
+            self.items[id_] = Item(id_, title or None, tags)
 
     def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
         (self.hidden.update if hidden else self.hidden.difference_update)(ids)
         if None in self._members:
             self._members[None].set(ids, hidden)
+
+    def described(self, ids: Iterable[str]) -> list[Item]:
+        """Copies, which say whether they are hidden."""
+        found = (Item(*self.items.get(id_, (id_, None, ()))) for id_ in ids)
+        return [item.with_extras(hidden=True) if item.id in self.hidden else item for item in found]
+
+    def titles(self, ids: Iterable[str]) -> list[str | None]:
+        return [item.title if item else None for item in map(self.items.get, ids)]
 
     def shown(self, ids: Ids) -> Mask:
         return ~self._mask(ids, None)

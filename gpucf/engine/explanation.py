@@ -14,8 +14,7 @@ from gpucf.engine.reasons import reasons
 from gpucf.engine.scores import Term
 from gpucf.kernels.operands import Selection, Sparse
 from gpucf.kernels.transfer import all_to_device
-from gpucf.queries import Side
-from gpucf.results import Contribution, Explanation
+from gpucf.results import Contribution, Explanation, Side
 
 _SOURCES: dict[Side, Literal["users", "items"]] = {"user": "users", "item": "items"}
 

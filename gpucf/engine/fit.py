@@ -23,8 +23,7 @@ from gpucf.engine.uses import Reader
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.tiling import fits
 from gpucf.kernels.transfer import to_host
-from gpucf.queries import Side
-from gpucf.results import Choice
+from gpucf.results import Choice, Side
 from gpucf.settings import Feedback, Scale, Settings, Weighting
 
 T = TypeVar("T")

@@ -10,14 +10,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.calls.rankings import Filtered, ItemList, ListQuery
 from gpucf.data.records import Mask
 from gpucf.engine.catalogue import mask_of
 from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import TopK
 from gpucf.kernels.transfer import all_to_host, empty, to_device
-from gpucf.queries import Page, Side
-from gpucf.results import Ranking
+from gpucf.results import Ranking, Side
 
 Some = TypeVar("Some", Tensor, Positions)
 
@@ -38,6 +38,14 @@ class Lists(NamedTuple):
     @classmethod
     def joined(cls, parts: Sequence["Lists"]) -> "Lists":
         return parts[0] if len(parts) == 1 else cls(*map(_joined, zip(*parts, strict=True)))
+
+    def spread(self, rows: Mask) -> "Lists":
+        """On the host, with these lists in the rows of the mask and empty ones in the others."""
+        wholes = []
+        for part, blank in zip(all_to_host(self), (-1, 0, 0), strict=True):
+            wholes.append(np.full((len(rows), *part.shape[1:]), blank, part.dtype))
+            wholes[-1][rows] = part
+        return Lists(*map(torch.from_numpy, wholes))
 
 
 def _joined(parts: tuple[Tensor, ...]) -> Tensor:
@@ -72,17 +80,28 @@ def tiled(model: Model, rows: Some, width: int, rank: Callable[[Some], Lists]) -
     return Lists.joined([rank(tile) for tile in tiles(model, rows, width)])
 
 
-def allowed(model: Model, side: Side, page: Page, hide: bool = True) -> Mask | None:
-    """A mask of the positions that pass the page's filters, or None if all do."""
-    ids, masks = model.matrix.ids[side], []
-    if side == "item" and hide and model.catalogue.hidden:
-        masks.append(model.catalogue.shown(ids))
-    if side == "item" and page.tags:
-        masks.append(model.catalogue.tagged(ids, page.tags))
-    if page.only is not None:
-        masks.append(mask_of(ids, page.only))
-    if page.exclude:
-        masks.append(~mask_of(ids, page.exclude))
+def shown(model: Model, side: Side) -> Mask | None:
+    """A mask of the positions that are not hidden, or None if none is."""
+    is_hiding = side == "item" and model.catalogue.hidden
+    return model.catalogue.shown(model.matrix.ids[side]) if is_hiding else None
+
+
+def allowed(model: Model, query: ListQuery, hide: bool = True) -> Mask | None:
+    """A mask of the positions that pass the query's filters, or None if all do."""
+    if not isinstance(query, Filtered):
+        return None
+    ids, catalogue, masks = model.matrix.ids[query.target], model.catalogue, []
+    if hide and (mask := shown(model, query.target)) is not None:
+        masks.append(mask)
+    if query.only is not None:
+        masks.append(mask_of(ids, query.only))
+    if query.exclude:
+        masks.append(~mask_of(ids, query.exclude))
+    if isinstance(query, ItemList):
+        wanted = [query.tags] * bool(query.tags) + [(tag,) for tag in query.all_tags]
+        masks += (catalogue.tagged(ids, any_of) for any_of in wanted)
+        if query.exclude_tags:
+            masks.append(~catalogue.tagged(ids, query.exclude_tags))
     return reduce(np.logical_and, masks) if masks else None
 
 
@@ -95,13 +114,17 @@ def on_device(model: Model, mask: Mask | None) -> Tensor | None:
     return None if mask is None else to_device(mask, model.backend.device)
 
 
-def rankings(model: Model, side: Side, lists: Lists, offset: int = 0) -> list[Ranking]:
-    name_at, now = model.matrix.ids[side].names.__getitem__, time.time()
+def rankings(model: Model, query: ListQuery, lists: Lists) -> list[Ranking]:
+    name_at, now, offset = (
+        model.matrix.ids[query.target].names.__getitem__,
+        time.time(),
+        query.offset,
+    )
     columns, scores, counts = all_to_host(lists)
     columns, scores = columns[:, offset:], scores[:, offset:]
     lengths = np.count_nonzero(columns >= 0, axis=1).tolist()
     rows = zip(columns.tolist(), scores.tolist(), lengths, counts.tolist(), strict=True)
-    return [
+    found = [
         Ranking(
             list(map(name_at, positions[:length])),
             values[:length],
@@ -111,3 +134,11 @@ def rankings(model: Model, side: Side, lists: Lists, offset: int = 0) -> list[Ra
         )
         for positions, values, length, personal in rows
     ]
+    return with_titles(model, query, found)
+
+
+def with_titles(model: Model, query: ListQuery, found: list[Ranking]) -> list[Ranking]:
+    """If the query asks for them."""
+    for ranking in found if query.wants_titles else ():
+        ranking.titles = model.catalogue.titles(ranking.ids)
+    return found

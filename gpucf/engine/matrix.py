@@ -21,7 +21,7 @@ from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse
 from gpucf.kernels.transfer import CPU, to_device, to_host
-from gpucf.queries import Side
+from gpucf.results import Side
 
 OTHER: dict[Side, Side] = {"user": "item", "item": "user"}
 

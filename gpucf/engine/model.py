@@ -143,9 +143,7 @@ class Model:
                     self._apply_alone(write)
                 else:
                     batch = self._add(batch, write)
-            if write.titles or write.items:
-                self.catalogue.retitle(write.titles)
-                self.catalogue.describe(write.items)
+            self.catalogue.describe(write.items)
         self._flush(batch)
         removals, self._removals = self._removals, []
         return removals

@@ -13,8 +13,7 @@ from gpucf.engine.trend import Floats
 from gpucf.engine.vectors import Reading
 from gpucf.kernels.operands import Product, Sparse
 from gpucf.kernels.transfer import all_to_device, all_to_host
-from gpucf.queries import Side
-from gpucf.results import Prediction
+from gpucf.results import Prediction, Side
 
 # Indexed by: 1 for an unknown user plus 2 for an unknown item, or 4 for no neighbours.
 _FALLBACKS = (None, "unknown user", "unknown item", "unknown user and item", "no neighbours")

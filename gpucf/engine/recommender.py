@@ -1,7 +1,7 @@
 """The whole engine in one process, with no server."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -10,41 +10,27 @@ import numpy as np
 import torch
 
 from gpucf.admission import Proposal, State, admit, guessed
+from gpucf.calls.declaring import Query
+from gpucf.calls.queries import Now, Queries
 from gpucf.data import times
 from gpucf.data.interactions import Interactions
-from gpucf.data.rows import as_rating
-from gpucf.engine.answers import answer, answer_all
+from gpucf.engine.answers import answer
 from gpucf.engine.choosing.choice import prepare_refit
+from gpucf.engine.listing import answer_all
 from gpucf.engine.model import Model
 from gpucf.engine.saving import load_model, save_model
 from gpucf.engine.signal import Signal
 from gpucf.files import ReadOptions
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
-from gpucf.queries import Query
-from gpucf.results import (
-    Choice,
-    Explanation,
-    Item,
-    Pair,
-    Prediction,
-    Ranking,
-    RankingTable,
-    Receipt,
-    Similarity,
-)
+from gpucf.loads import Writes
+from gpucf.proposals import loading
+from gpucf.results import Choice, RankingTable, Receipt
 from gpucf.settings import CachedKind, Feedback, Scale, Settings, SettingsSource, merge
-from gpucf.validation import Id, as_ids
-from gpucf.vocabulary import Queries, Writes
-from gpucf.vocabulary.writes import loading
+from gpucf.validation import as_rating
 
 
-class Recommender(
-    Queries[
-        Ranking, list[Ranking], Prediction, list[Prediction], Similarity, list[Pair], Explanation
-    ],
-    Writes[Receipt],
-):
+class Recommender(Queries[Now], Writes[Receipt]):
     """Answers reflect every write at once. Calls from several threads take turns."""
 
     def __init__(
@@ -137,10 +123,6 @@ class Recommender(
         with self._lock:
             return self._copy(self._model.ledger.interactions())
 
-    def items(self, ids: Iterable[Id]) -> list[Item]:
-        """Titles and tags. An item that was never described has neither."""
-        return [self._model.catalogue.items.get(id_, Item(id_)) for id_ in as_ids(ids)]
-
     def all_similar_users(self, n: int = 10) -> RankingTable:
         return self._all("similar_users", n)
 
@@ -162,9 +144,9 @@ class Recommender(
             self._model.backend.release()
             return table
 
-    def _ask(self, query: Query, fresh: bool = True) -> object:
+    def _ask(self, query: Query) -> object:
         with self._lock:
-            return answer(self._model, query)
+            return answer(query, self._model)
 
     def _write(self, build: Callable[[], Proposal]) -> Receipt:
         proposal = build()

@@ -11,8 +11,7 @@ from gpucf.engine.lists import Lists, among_live, at_most, on_device, scratch_fo
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection
 from gpucf.kernels.transfer import to_device
-from gpucf.queries import Side
-from gpucf.results import Pair, Similarity
+from gpucf.results import Pair, Side, Similarity
 
 
 def _cosines(model: Model, side: Side) -> Product:
@@ -56,7 +55,8 @@ def similarity(model: Model, side: Side, a: str, b: str) -> Similarity:
     lengths = float(cosines.row_lengths[pair].prod())
     cosine = float(terms.sum()) / (lengths + cosines.shrink) if lengths else 0.0
     cosine = max(-1.0, min(cosine, 1.0)) if abs(cosine) > MIN_SIMILARITY else 0.0
-    return Similarity(cosine, len(terms))
+    found = Similarity(cosine, len(terms))
+    return found.with_extras(shrink=float(cosines.shrink)) if cosines.shrink else found
 
 
 def similar_pairs(

@@ -15,7 +15,7 @@ from gpucf.engine.fit import Biases, Fit
 from gpucf.engine.matrix import OTHER, Cells, Matrix
 from gpucf.kernels.operands import Product, Sparse
 from gpucf.kernels.transfer import to_device
-from gpucf.queries import Side
+from gpucf.results import Side
 from gpucf.settings import Centre, SimilaritySettings, Weighting
 
 Reading = Centre | Literal["residual"]

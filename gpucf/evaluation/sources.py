@@ -12,8 +12,8 @@ from gpucf.engine.choosing.splits import Protocol, Round, rounds
 from gpucf.errors import InvalidInput
 from gpucf.files import RatingsFile, ReadOptions
 from gpucf.files.api import read_source
+from gpucf.proposals import loading
 from gpucf.settings import Settings
-from gpucf.vocabulary.writes import loading
 
 
 def whole_of(source: Any, read: ReadOptions | None, settings: Settings) -> Interactions:

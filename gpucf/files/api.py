@@ -10,12 +10,12 @@ import numpy as np
 
 from gpucf.data.interactions import Interactions
 from gpucf.data.items import ITEM_KEYS, items_from_rows
-from gpucf.data.rows import KEYS, as_rating, from_rows
+from gpucf.data.rows import KEYS, from_rows
 from gpucf.errors import InvalidInput
 from gpucf.files.options import Format, ReadOptions
 from gpucf.files.report import RatingsFile
 from gpucf.results import Item
-from gpucf.validation import as_list
+from gpucf.validation import as_list, as_rating
 
 if TYPE_CHECKING:
     import pyarrow as pa

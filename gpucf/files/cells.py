@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from gpucf.data.rows import VALUE_WORDS
+from gpucf.validation import VALUE_WORDS
 
 Test = Callable[[str], bool]
 

@@ -34,12 +34,12 @@ def items_of(sheet: Sheet) -> list[Item]:
     causes: dict[int, str] = {}
     for row in np.flatnonzero(ids.codes >= 0).tolist():
         try:
-            rows.append(as_item(ids.distinct[ids.codes[row]], titles[row], tags[row]))
+            rows.append(as_item(ids.distinct[ids.codes[row]], titles[row] or None, tags[row]))
         except InvalidInput as error:
             causes[row] = str(error)
     sheet.settle([ids.fault, Fault(np.array(list(causes), np.intp), causes.__getitem__)])
     items = {item.id: item for item in rows}
-    if len(items) == len(rows) or any(len(item.tags) > 1 for item in rows):
+    if len(items) == len(rows) or "tags" not in roles or any(len(item.tags) > 1 for item in rows):
         return list(items.values())
     # Where each row holds one tag, an item gets those of all its rows, the commonest first.
     pools: dict[str, list[str]] = {id_: [] for id_ in items}
@@ -116,6 +116,6 @@ def _commonest(
 
 
 def _title(text: str | None) -> str:
-    if (title := as_item("any", text).title) is None:
+    if (title := as_item("any", text or None).title) is None:
         raise InvalidInput("title is missing")
     return title

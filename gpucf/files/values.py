@@ -13,12 +13,11 @@ from numpy.typing import NDArray
 
 from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
-from gpucf.data.rows import VALUE_WORDS, as_rating
 from gpucf.errors import InvalidInput
 from gpucf.files.export import unescaped
 from gpucf.files.sheet import Column, Fault, Sheet, as_text, blanks, is_text
 from gpucf.limits import MAX_RATING
-from gpucf.validation import as_id
+from gpucf.validation import VALUE_WORDS, as_id, as_rating
 
 
 class Coded(NamedTuple):

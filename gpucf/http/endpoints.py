@@ -13,12 +13,13 @@ from fastapi.security import HTTPBearer
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
+from gpucf.calls.arguments import is_plural
 from gpucf.client import AsyncClient
 from gpucf.http import reading
-from gpucf.http.arguments import Nothing
 from gpucf.http.bodies import Bodies
 from gpucf.http.failures import Error
 from gpucf.http.guard import MAY_WRITE
+from gpucf.http.inputs import Nothing
 from gpucf.http.replies import reply
 
 _LARGEST_INLINE_BYTES = 1 << 14  # a larger body is parsed and checked in a thread
@@ -61,6 +62,7 @@ def add_endpoints(
         return client.in_namespace(reading.path_segment(segment))
 
     for endpoint in endpoints:
+        endpoint.takes.model_config["defer_build"] = False  # FastAPI warns of a deferred one
         handler: Any = _handler(endpoint, client_for, bodies)
         handler.__signature__ = _signature(endpoint)
         app.router.add_api_route(
@@ -81,6 +83,8 @@ def add_endpoints(
 def _handler(
     endpoint: Endpoint, client_for: Callable[[str], AsyncClient], bodies: Bodies
 ) -> Callable[[Request], Awaitable[Response]]:
+    repeatable = {name for name, field in endpoint.takes.model_fields.items() if is_plural(field)}
+
     def begin(client: object, given: object) -> Awaitable[object]:
         return endpoint.call(client, reading.checked(endpoint.takes, given))
 
@@ -91,7 +95,8 @@ def _handler(
         if endpoint.once and (name := request.headers.get("idempotency-key")) is not None:
             client = client.once(name)
         if endpoint.method == "GET":
-            result = await begin(client, reading.query_fields(request.scope["query_string"]))
+            fields = reading.query_fields(request.scope["query_string"], repeatable)
+            result = await begin(client, fields)
         else:
             body = await bodies.read(request)
             try:
@@ -115,9 +120,14 @@ def _signature(endpoint: Endpoint) -> Signature:
         return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
     parameters = [parameter("namespace", str, Path(examples=["default"]))]
-    if endpoint.takes is not Nothing:
-        source = Query() if endpoint.method == "GET" else Body()
-        parameters.append(parameter("arguments", endpoint.takes, source))
+    if endpoint.method == "POST" and endpoint.takes is not Nothing:
+        parameters.append(parameter("arguments", endpoint.takes, Body()))
+    for name, field in endpoint.takes.model_fields.items() if endpoint.method == "GET" else ():
+        if field.init is not False:
+            kind = list[str] if is_plural(field) else field.rebuild_annotation()
+            source = Query(description=field.description, examples=field.examples)
+            default = Parameter.empty if field.is_required() else field.default
+            parameters.append(parameter(name, kind, source, default))
     if endpoint.once:
         about = "Names the write. Repeating it within a day returns the first receipt."
         header = Header(alias="Idempotency-Key", description=about)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
-from typing import Any, get_type_hints
+from functools import cache
+from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel, Field, create_model
 from pydantic_core import to_json
@@ -11,6 +11,7 @@ from starlette.responses import Response, StreamingResponse
 from starlette.types import Scope
 
 from gpucf import results
+from gpucf.calls import documents
 from gpucf.client import AsyncJob, JobReceipt
 from gpucf.http import links
 from gpucf.http.failures import Error
@@ -21,27 +22,17 @@ _PIECE_BYTES = 1 << 18
 _JSON = "application/json"
 
 
-def _shape(result: type, /, **others: Any) -> Any:
-    """A named tuple goes out as an object."""
-    fields: dict[str, Any] = get_type_hints(result) | others
-    required: dict[str, Any] = {name: (kind, ...) for name, kind in fields.items()}
-    return create_model(result.__name__, **required)
-
-
-Entry: Any = _shape(results.Entry)
-Contribution: Any = _shape(results.Contribution)
-Explanation: Any = _shape(results.Explanation, contributions=list[Contribution])
-Item: Any = _shape(results.Item)
-Pair: Any = _shape(results.Pair)
-Prediction: Any = _shape(results.Prediction)
-Similarity: Any = _shape(results.Similarity, degrees=float)
-
-
-class Ranking(BaseModel):
-    entries: list[Entry]
-    version: int
-    computed_at: datetime
-    cached: bool
+@cache
+def shape(result: Any) -> Any:
+    """The type of the document that a result of that type becomes."""
+    if result is results.Ranking:
+        return documents.Ranking
+    if get_origin(result) is list:
+        return list[shape(*get_args(result))]  # type: ignore[misc]
+    if not hasattr(result, "_fields"):
+        return result
+    fields: dict[str, Any] = {n: (shape(t), ...) for n, t in results.attributes(result).items()}
+    return create_model(result.__name__, **fields)
 
 
 class Job(BaseModel):
@@ -107,21 +98,6 @@ def _pieces(opening: bytes, values: list[Any], closing: bytes) -> Iterator[bytes
 
 
 def _plain(result: Any) -> object:
-    if type(result) is results.Ranking:
-        entries = [
-            {"id": id_, "score": score, "popular": at >= result.personal}
-            for at, (id_, score) in enumerate(zip(result.ids, result.scores, strict=True))
-        ]
-        return {
-            "entries": entries,
-            "version": result.version,
-            "computed_at": result.computed_at,
-            "cached": result.cached,
-        }
-    if isinstance(result, results.Explanation):
-        return result._asdict() | {"contributions": list(map(_plain, result.contributions))}
-    if isinstance(result, results.Similarity):
-        return result._asdict() | {"degrees": result.degrees}
     if isinstance(result, status.Status):
         return Status.model_validate(result.model_dump())
-    return result._asdict() if hasattr(result, "_asdict") else result
+    return documents.document(result)

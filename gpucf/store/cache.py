@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from gpucf.calls.rankings import Filtered, ItemList, ListQuery
 from gpucf.limits import MAX_N
-from gpucf.queries import SIDES, ListQuery
 from gpucf.results import Ranking, RankingTable
 from gpucf.settings import CacheSettings
 from gpucf.store.keys import Namespace
@@ -85,15 +85,18 @@ class TablePacker:
 
 def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]]:
     """The latest list of each id, filtered and cut as the query asks."""
-    if not query.ids or not query.cacheable:
+    if not (isinstance(query, Filtered) and query.is_cacheable):
         return [None] * len(query.ids)
-    options = {
+    options: dict[str, object] = {
         "prefix": namespace.prefix,
-        "kind": query.kind,
-        "target": SIDES[query.kind][1],
+        "kind": query.cached_as,
+        "target": query.target,
         "depth": MAX_N if query.only is not None else query.depth + len(query.exclude),
-        "tags": dict.fromkeys(query.tags, True) or None,
     }
+    if isinstance(query, ItemList) and (query.tags or query.all_tags or query.exclude_tags):
+        sets = {"any": query.tags, "all": query.all_tags, "none": query.exclude_tags}
+        options["tags"] = {name: dict.fromkeys(tags, True) for name, tags in sets.items() if tags}
+        options["all_tags"] = len(set(query.all_tags))
     reader = _Reader(query)
     found: list[Found | None] = []
     for ids in chunks(query.ids, LISTS_PER_CALL):
@@ -102,7 +105,7 @@ def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]
 
 
 class _Reader:
-    def __init__(self, query: ListQuery) -> None:
+    def __init__(self, query: Filtered) -> None:
         self._query = query
         self._exclude = frozenset(query.exclude)
         self._only = None if query.only is None else frozenset(query.only)
@@ -125,7 +128,7 @@ class _Reader:
                 dropped = self._dropped(ids, note)
                 ranking = ranking.page(offset, self._query.n, dropped)
                 complete = complete and dropped.isdisjoint(ids)
-            is_recent = version == current or abs(now - timestamp) < max_age_s
+            is_recent = version == current or abs(now - timestamp) < max_age_s or note[:1] == b"="
             is_whole = complete or len(ranking.ids) == self._query.n
             yield Found(ranking, is_recent and note[:1] != b"!", is_whole)
 

@@ -8,7 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from gpucf.results import Item
+from gpucf.data.items import stored_item
+from gpucf.results import TAGS_NOT_GIVEN, Item, Ranking
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, chunks, send, to_json
 
@@ -28,8 +29,7 @@ def read_all(namespace: Namespace) -> Operation[list["Write"]]:
     # Read first, so that none slips by while it is being merged, and applied last, to win.
     unmerged = yield from _scan("HSCAN", namespace.key("items:unmerged"))
     described = yield from _scan("HSCAN", namespace.key("items"))
-    hidden = yield from _scan("SSCAN", namespace.key("hidden"))
-    hiding = Write("hide", ids=tuple(map(bytes.decode, hidden)))
+    hiding = Write("hide", ids=tuple((yield from hidden(namespace))))
     return [_describing(described), _describing(unmerged), hiding]
 
 
@@ -37,14 +37,28 @@ def read(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
     items: list[Item] = []
     for some in chunks(ids, ITEMS_PER_CALL):
         found = yield from _SCRIPT.call("items", *some, prefix=namespace.prefix)
-        items += map(_item, some, found)
+        items += map(_item, some, *found)
     return items
 
 
+def add_titles(namespace: Namespace, lists: Sequence[Ranking]) -> Operation[None]:
+    ids = list({id_ for ranking in lists for id_ in ranking.ids})
+    titles = {item.id: item.title for item in (yield from read(namespace, ids))}
+    for ranking in lists:
+        ranking.titles = [titles[id_] for id_ in ranking.ids]
+
+
+def hidden(namespace: Namespace) -> Operation[list[str]]:
+    return sorted(set(map(bytes.decode, (yield from _scan("SSCAN", namespace.key("hidden"))))))
+
+
 def descriptions(write: "Write") -> dict[str, str]:
-    """Per item, [title, tags], or [title] where its tags are to stay."""
-    titles = {id_: to_json([title]) for id_, title in write.titles.items()}
-    return titles | {id_: to_json([title, tags]) for id_, title, tags in write.items}
+    """Per item, [title, tags]. A title of false stays as it is, and so do absent tags."""
+    found = {}
+    for id_, title, tags in write.items:
+        stored = False if title is None else title or None
+        found[id_] = to_json([stored] if tags is TAGS_NOT_GIVEN else [stored, tags])
+    return found
 
 
 def upload(namespace: Namespace, described: Mapping[str, str]) -> Operation["Upload"]:
@@ -62,15 +76,18 @@ def merge(namespace: Namespace) -> Operation[None]:
 def _describing(fields: list[bytes]) -> "Write":
     from gpucf.writes import Write
 
-    found = dict(zip(map(bytes.decode, fields[::2]), map(json.loads, fields[1::2]), strict=True))
-    items = (Item(id_, title, tuple(*tags)) for id_, (title, *tags) in found.items() if tags)
-    titles = {id_: title for id_, (title, *tags) in found.items() if not tags}
-    return Write("describe", items=tuple(items), titles=titles)
+    described = zip(map(bytes.decode, fields[::2]), map(json.loads, fields[1::2]), strict=True)
+    items = (
+        stored_item(id_, None if title is False else title or "", *tags)
+        for id_, (title, *tags) in described
+    )
+    return Write("describe", items=tuple(items))
 
 
-def _item(id_: str, description: bytes | None) -> Item:
+def _item(id_: str, description: bytes | None, is_hidden: int) -> Item:
     title, tags = json.loads(description) if description else (None, ())
-    return Item(id_, title, tuple(tags))
+    item = Item(id_, title, tuple(tags))
+    return item.with_extras(hidden=True) if is_hidden else item
 
 
 def _scan(command: str, key: str) -> Operation[list[bytes]]:

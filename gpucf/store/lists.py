@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
-from gpucf.queries import Side
+from gpucf.calls.rankings import ANYONE
+from gpucf.results import Side
 from gpucf.store.cache import LISTS_PER_CALL
 from gpucf.store.keys import Namespace
 from gpucf.store.log import Position
@@ -32,7 +33,11 @@ class CacheAt:
 
     def store(self, kind: str, lists: Mapping[str, bytes], sizes: Sizes) -> Operation[None]:
         """Keep each list, unless a later one is there."""
-        for some in chunks(list(lists.items()), LISTS_PER_CALL // 4):
+        if ANYONE in lists:
+            yield from self._call("store_for_anyone", lists[ANYONE], kind=kind)
+        for some in chunks(
+            [each for each in lists.items() if each[0] != ANYONE], LISTS_PER_CALL // 4
+        ):
             size = sum(len(packed) for _, packed in some)
             flat = chain.from_iterable(some)
             yield from self._call("store", *flat, kind=kind, bytes=size, sizes=sizes)
@@ -54,9 +59,13 @@ class CacheAt:
                 yield from self._call("report", side=side, ids=some, vanished=has_vanished)
         yield from self._call("report", removed=removed, erases=erases)
 
-    def take_unrefreshed(self) -> Operation[list[str]]:
-        """The users of small writes. If the reply is lost, their lists are computed when asked."""
-        return [user.decode() for user in (yield from self._call("take_unrefreshed"))]
+    def take_unrefreshed(self) -> Operation[tuple[bool, list[str]]]:
+        """Whether there are lists for anyone, and the users of small writes.
+
+        If the reply is lost, their lists are computed when asked.
+        """
+        for_anyone, users = yield from self._call("take_unrefreshed")
+        return bool(for_anyone), [user.decode() for user in users]
 
     def _call(self, function: str, *bulk: Any, **options: Any) -> Operation[Any]:
         return _SCRIPT.call(

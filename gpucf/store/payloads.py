@@ -11,6 +11,7 @@ from gpucf.results import (
     Contribution,
     Explanation,
     Generation,
+    Item,
     Pair,
     Prediction,
     Ranking,
@@ -25,10 +26,14 @@ LARGEST_PAYLOAD_BYTES = 256 << 20  # at twice this, Redis drops the connection
 _RESULT_BYTES, _ENTRY_BYTES = 40, 24  # in JSON, besides any id
 
 _DECODERS: dict[str, Callable[..., Any]] = {
-    **{cls.__name__: cls for cls in (Ranking, Prediction, Similarity, Pair, Generation, Receipt)},
+    **{cls.__name__: cls for cls in (Ranking, Prediction, Pair, Generation, Receipt, str)},
     "Explanation": lambda value, base, source, terms, fallback: Explanation(
         value, base, source, [Contribution(*term) for term in terms], fallback
     ),
+    "Similarity": lambda cosine, overlap, extras=None: Similarity(cosine, overlap).with_extras(
+        **extras or {}
+    ),
+    "Item": lambda id_, title, tags, extras: Item(id_, title, tuple(tags)).with_extras(**extras),
 }
 
 
@@ -89,5 +94,10 @@ def unpack_outcome(entry: Sequence[bytes]) -> Any:
 
 def _fields(result: object) -> object:
     if isinstance(result, Ranking):
-        return result.ids, result.scores, result.personal, result.version, result.timestamp
-    return (result.version,) if isinstance(result, Receipt) else result
+        fields = result.ids, result.scores, result.personal, result.version, result.timestamp
+        return fields if result.titles is None else (*fields, result.cached, result.titles)
+    if isinstance(result, Similarity | Item):
+        return *result, vars(result)
+    if isinstance(result, Receipt):
+        return (result.version,)
+    return (result,) if isinstance(result, str) else result

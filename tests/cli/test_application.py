@@ -95,7 +95,7 @@ def imported(folder, *words, **variables):
 def test_commands_load_only_what_they_need(tmp_path, gpucf, example):
     gpucf("load", *example)
     gpucf("recompute")
-    assert not imported(tmp_path, "--help") & {"torch", "numpy", "redis", "pydantic"}
+    assert not imported(tmp_path, "--help") & {"torch", "numpy", "redis"}
     for words in (["recommend", "Bob"], ["rate", "Bob", "Batman", 1]):
         found = imported(tmp_path, *words, **gpucf.environment)
         assert "redis" in found

@@ -116,7 +116,8 @@ def test_the_worked_example_as_text(offline, example):
 
     assert text("user-similarity Alice Bob") == "cosine 0.872738, 29.22 degrees, 4 in common\n"
     assert (
-        text("similar-users Alice") == "Similar to user Alice\n#  user  cosine\n1  Bob   0.8727\n"
+        text("similar-users Alice")
+        == "Similar to user Alice\n#  user  similarity\n1  Bob       0.8727\n"
     )
     assert "Alice  Carol  -0.9338" in text("similar-user-pairs --least -n 1")
     assert "4.6250" in text("predict Bob", "Star Wars", "--set", "predict.method=user")

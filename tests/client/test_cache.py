@@ -35,7 +35,10 @@ def test_a_recompute_caches_every_list(published):
             assert dict(zip(found.ids, found.scores, strict=True)) == approx(
                 dict(zip(expected.ids, expected.scores, strict=True)), abs=1e-5
             )
-    assert published.cached.recommend_many(["nobody", "u1"]) == [None, published.recommend("u1")]
+    assert published.cached.similar_users_many(["nobody", "u1"]) == [
+        None,
+        published.similar_users("u1"),
+    ]
     assert_would_compute(published.recommend, "u1", fresh=True)
     assert_would_compute(published.similar_users, "u1", least=True)
 
@@ -178,7 +181,7 @@ def test_an_answer_is_left_cached_and_a_longer_one_is_computed(client):
         client.hide_item(item)
     assert len(client.recommend("u1", 3)) == 3
     assert not client.recommend("nobody").cached
-    assert client.cached.recommend("nobody") is None
+    assert client.cached.recommend("somebody else").personal == 0
 
 
 def test_pages_past_the_cached_list_repeat_none_of_it(service, client):

@@ -3,11 +3,12 @@
 import pytest
 
 from gpucf import Recommender, evaluate, tune
+from gpucf.calls.queries import Queries
 from gpucf.engine import model
 from gpucf.engine.choosing import choice
 from gpucf.evaluation import tuning
+from gpucf.loads import Writes
 from gpucf.settings import METHOD_DEFAULTS
-from gpucf.vocabulary import Queries, Writes
 from tests.cuda.comparing import ALL, STARS, VIEWS, assert_alike
 from tests.timeline import fads
 
@@ -32,6 +33,8 @@ QUERIES = {
     "similar_item_pairs": lambda r: r.similar_item_pairs(3, least=True),
     "user_ratings": lambda r: r.user_ratings("u1", ALL),
     "item_ratings": lambda r: r.item_ratings("i1", ALL),
+    "items": lambda r: r.items(["i1"]),
+    "hidden_items": lambda r: r.hidden_items(),
 }
 OF_A_METHOD = ("recommend", "recommend_many", "recommend_for", "explain")
 WRITES = {
@@ -47,6 +50,8 @@ WRITES = {
     "hide_item": lambda r: r.hide_item("i8"),
     "describe_items": lambda r: r.describe_items([("i9", "Tea", ["hot"])]),
     "show_item": lambda r: r.show_item("i8"),
+    "hide_items": lambda r: r.hide_items(["i10", "i11"]),
+    "show_items": lambda r: r.show_items(["i10"]),
     "configure": lambda r: r.configure(recommend={"k": 50, "trend": 0.5}),
     "replace_all": lambda r: r.replace_all(STARS),
 }

@@ -9,7 +9,7 @@ from scipy.sparse import csr_matrix
 
 from gpucf import Recommender, tune
 from gpucf.engine import ridge
-from gpucf.engine.answers import answer_all
+from gpucf.engine.listing import answer_all
 from gpucf.kernels import tiling
 from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.operands import Sparse

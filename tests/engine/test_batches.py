@@ -13,13 +13,13 @@ from gpucf import Recommender
 from gpucf.data.interactions import Interactions
 from gpucf.data.meaning import Meaning
 from gpucf.data.times import SECOND
-from gpucf.engine.answers import answer_all
+from gpucf.engine.listing import answer_all
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
 from gpucf.engine.rows import Rows
 from gpucf.kernels.choose import choose_backend
+from gpucf.loads import Writes
 from gpucf.settings import Settings
-from gpucf.vocabulary import Writes
 
 START = 1_700_000_000
 SETTINGS = Settings.of(feedback="implicit", events={"buy": 3})

@@ -72,7 +72,9 @@ def test_unknown_ids_get_flagged_fallback_predictions(build, method):
 def test_an_unknown_id_in_a_similarity_query_is_named():
     model = Recommender(EXAMPLE)
     with pytest.raises(UnknownId, match="item 'Up'"):
-        model.similar_items_many(["Batman", "Up"])
+        model.similar_items("Up")
+    assert model.similar_items_many(["Up", "Batman"]) == [[], model.similar_items("Batman")]
+    assert model.similar_users_many(["Eve"], least=True) == [[]]
     with pytest.raises(UnknownId, match="user 'Eve'"):
         model.user_similarity("Bob", "Eve")
 
@@ -119,7 +121,7 @@ def test_a_table_converts_to_a_data_frame():
         (lambda m: m.recommend("Bob", 10_001), "n: .*less than or equal to 10000"),
         (lambda m: m.recommend("Bob", 10, offset=9_995), "offset"),
         (lambda m: m.recommend("Bob", colour="red"), "unknown key 'colour'"),
-        (lambda m: m.similar_users("Bob", tags="a"), "unknown key 'tags' for similar_users"),
+        (lambda m: m.similar_users("Bob", tags="a"), "unknown key 'tags'"),
         (lambda m: m.recommend_many(["Bob"], single=True), "unknown key 'single'"),
         (lambda m: m.recommend_many("Bob"), "expected a list"),
         (lambda m: m.recommend_many(np.array("Bob")), "expected a list"),

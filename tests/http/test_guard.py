@@ -3,7 +3,7 @@ import pytest
 
 from gpucf import InvalidInput
 from gpucf.http import ServerOptions
-from gpucf.vocabulary import Writes
+from gpucf.loads import Writes
 
 READER = {"Authorization": "Bearer read-secret"}
 WRITER = {"Authorization": "bearer write-secret"}

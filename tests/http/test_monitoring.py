@@ -21,7 +21,7 @@ def test_metrics_of_the_server_the_service_and_the_workers(web, api, client, fil
     generation = client.recompute().result()
     before = scrape(api)
     for user in ("Bob", "Dan", "nobody"):
-        web.get("recommend", params={"user": user})
+        web.get("recommend", params={"user": user, "include_seen": user == "nobody"})
     web.request("PURGE", "made-up-path")
     after = scrape(api)
 

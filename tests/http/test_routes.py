@@ -127,8 +127,8 @@ def test_events_and_their_times_order_what_is_listed(web, client):
 def test_titles_and_tags(web, films):
     web.post("describe-items", json=[{"item": "X-Men", "title": "The X", "tags": ["hero"]}])
     assert web.get("items", params={"ids": ["X-Men", "Batman"]}).json() == [
-        {"id": "X-Men", "title": "The X", "tags": ["hero"]},
-        {"id": "Batman", "title": None, "tags": []},
+        {"id": "X-Men", "title": "The X", "tags": ["hero"], "hidden": False},
+        {"id": "Batman", "title": None, "tags": [], "hidden": False},
     ]
     assert ids(web.get("recommend?user=Dan&tags=hero&tags=war")) == ["X-Men"]
 
@@ -154,7 +154,7 @@ def test_recompute_fills_the_cache(web, api, films):
     assert web.get("cached/similar-items?item=Batman").json()["cached"]
     assert web.get("recommend?user=Dan").json()["cached"]
     assert not web.get("recommend?user=Dan&fresh=true").json()["cached"]
-    hit, miss = web.post("cached/recommend-many", json={"users": ["Dan", "nobody"]}).json()
+    hit, miss = web.post("cached/similar-users-many", json={"users": ["Dan", "nobody"]}).json()
     assert hit["cached"]
     assert miss is None
 

@@ -25,13 +25,13 @@ from tests.workers.lists import (
 LATER = [(user, item, 5.5 - value) for user, item, value in ROWS[::2]]
 ON_POISON = """
 import os
-from gpucf_workers.answering import Answering
-answer = Answering.answer
+from gpucf_workers.batching import Batcher
+answer = Batcher.answer
 def poisoned(self, queries):
     if any(query.ids == ("poison",) for query in queries.values()):
         {fault}
     return answer(self, queries)
-Answering.answer = poisoned
+Batcher.answer = poisoned
 """
 
 

@@ -6,12 +6,12 @@ import tracemalloc
 import pytest
 
 from gpucf import InvalidInput, Overloaded, UnknownNamespace
+from gpucf.calls.rankings import RecommendMany
 from gpucf.kernels.choose import choose_backend
-from gpucf.queries import ListQuery
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.payloads import SUCCESSFUL, unpack_outcome
-from gpucf_workers import answering, memory
+from gpucf_workers import batching, memory
 from gpucf_workers.memory import Memory
 from gpucf_workers.replicas import Replicas
 from tests.services import work_off
@@ -58,7 +58,7 @@ def test_small_namespaces_take_no_more_than_is_counted(server, lone):
             load(replicas, name)
             lone.in_namespace(name).rate("u1", "new", 3)
             sizes.append((replica := load(replicas, name)).size_bytes)
-            answering.Answering(Link(server.url), replica).refresh(["u1"])
+            batching.Batcher(Link(server.url), replica).refresh(["u1"])
 
     replicas, sizes = within(server, 1 << 30), []
     serve("a")
@@ -95,9 +95,9 @@ def test_a_namespace_or_query_that_cannot_fit_is_refused_and_the_others_are_serv
 def test_a_large_batch_is_never_held_whole_as_objects(server, lone, count):
     lone.rate_many(ROWS, settings={"recommend.k": 5})  # so that scratch arrays count for little
     replica, outcomes = load(within(server, 1 << 30), "default"), {}
-    worker = answering.Answering(Link(server.url), replica)
-    query = ListQuery.of(kind="recommend", ids=USERS * (count // len(USERS)), n=1)
-    expected = worker.answer({"": query.model_copy(update={"ids": tuple(USERS)})})[""]
+    worker = batching.Batcher(Link(server.url), replica)
+    query = RecommendMany.of(users=USERS * (count // len(USERS)), n=1)
+    expected = worker.answer({"": query.for_ids(USERS)})[""]
     _, peak = traced(lambda: outcomes.update(worker.answer({"": query})))
     assert peak < 20e6 + 300 * count
     found = unpack_outcome([b"type", SUCCESSFUL, b"return_value", outcomes[""]])

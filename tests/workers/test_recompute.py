@@ -129,7 +129,7 @@ def test_a_swap_of_all_ratings_starts_it_again(server, lone, planned):
     work_off(server.url)
     assert planned.result(0).version == 2
     assert_published(lone, OTHERS, 2)
-    assert lone.cached.recommend("u39") is None
+    assert lone.cached.similar_users("u39") is None
 
 
 def test_a_table_learned_just_before_a_swap_is_not_used(server, lone):

@@ -10,7 +10,7 @@ from gpucf.store.claims import MOST_CRASHES
 from gpucf.store.jobs import QUEUES
 from gpucf.store.link import Link
 from gpucf_workers import sizing
-from gpucf_workers.answering import Answering
+from gpucf_workers.batching import Batcher
 from tests.services import wait_until, work_off
 from tests.workers.lanes import Lanes
 from tests.workers.lists import PREFIX, ROWS, USERS, ask, assert_answers, assert_published
@@ -161,7 +161,7 @@ def test_an_answer_that_cannot_fit_is_not_computed(
         options["memory_bytes"] = 16 * MIB
     else:
         monkeypatch.setattr(sizing.payloads, "LARGEST_PAYLOAD_BYTES", 2 * MIB)
-    monkeypatch.delattr(Answering, "_together")
+    monkeypatch.delattr(Batcher, "_together")
     work_off(server.url, **options)
     with pytest.raises(error, match=cause):
         job.result(0)

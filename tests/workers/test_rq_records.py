@@ -44,10 +44,10 @@ def test_rq_reads_our_jobs_and_results(server, lone, queue):
 
 def test_we_run_jobs_that_rq_enqueued_and_wake_their_dependents(server, lone, queue):
     lone.rate_many(EXAMPLE)
-    query = {"kind": "similar_users", "ids": ["Bob"], "single": True}
+    query = {"call": "similar_users", "user": "Bob"}
     first = queue.enqueue("gpucf_workers.jobs.query", "default", query)
     second = queue.enqueue(
-        "gpucf_workers.jobs.query", "default", {**query, "ids": ["Eve"]}, depends_on=first
+        "gpucf_workers.jobs.query", "default", {**query, "user": "Eve"}, depends_on=first
     )
     work_off(server.url)
     assert lone.job(first.id).result(0).ids == ["Alice"]

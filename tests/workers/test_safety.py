@@ -11,7 +11,7 @@ from tests.services import wait_until, work_off
 from tests.workers.lists import ROWS, assert_published, leftovers
 
 QUERY = "gpucf_workers.jobs.query"
-GOOD = {"kind": "similar_users", "ids": ["Bob"], "single": True}
+GOOD = {"call": "similar_users", "user": "Bob"}
 ODD = [
     "a:meta",
     "a",
@@ -48,7 +48,7 @@ def test_pickled_foreign_and_malformed_jobs_are_refused(server, lone, tmp_path):
         (queue.enqueue(QUERY, "default"), "wrong arguments"),
         (queue.enqueue(QUERY, ["default"], GOOD), "namespace must be text"),
         (queue.enqueue(QUERY, "default", GOOD | {"n": 10**9}), "n: Input should be less"),
-        (queue.enqueue(QUERY, "default", GOOD | {"ids": ["x" * 513]}), "longer than 512"),
+        (queue.enqueue(QUERY, "default", GOOD | {"user": "x" * 513}), "longer than 512"),
         (queue.enqueue("gpucf_workers.jobs.update", "default", [None]), "id must be text"),
         (queue.enqueue("gpucf_workers.jobs.shard", "default", {"index": -1}), "kind"),
     ]

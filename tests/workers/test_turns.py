@@ -15,7 +15,7 @@ from gpucf.store.jobs import BULK, INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers import following
-from gpucf_workers.answering import Answering
+from gpucf_workers.batching import Batcher
 from gpucf_workers.replica import Replica
 from tests.oracle import random_ratings
 from tests.services import wait_until, work_off
@@ -127,8 +127,8 @@ def test_catching_up_does_not_chase_a_stream(server, lone, monkeypatch):
 
 def test_under_a_stream_lists_are_refreshed_now_and_then_and_at_its_end(server, lone, monkeypatch):
     lone.rate_many(ROWS)
-    worker, refreshes, refresh = Lanes(server, QUEUES), [], Answering.refresh
-    monkeypatch.setattr(Answering, "refresh", lambda *a: refreshes.append(a[1]) or refresh(*a))
+    worker, refreshes, refresh = Lanes(server, QUEUES), [], Batcher.refresh
+    monkeypatch.setattr(Batcher, "refresh", lambda *a: refreshes.append(a[1]) or refresh(*a))
     monkeypatch.setattr(following, "_STREAM_GAP_S", 1e9)
     monkeypatch.setattr(following, "_REFRESH_SHARE", 1e-9)
     monkeypatch.setattr(following, "_REFRESH_BURST_S", 0)

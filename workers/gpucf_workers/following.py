@@ -5,7 +5,7 @@ import time
 from gpucf.engine.choosing.choice import wants_refit
 from gpucf.store import upkeep
 from gpucf.store.link import Link
-from gpucf_workers.answering import Answering
+from gpucf_workers.batching import Batcher
 from gpucf_workers.replica import Replica
 
 # Users times ratings. Past this, writes only outdate lists, so that no backlog grows.
@@ -34,6 +34,8 @@ def request_compaction_if_due(link: Link, replica: Replica) -> None:
 
 
 def _refresh(link: Link, replica: Replica) -> None:
-    users = link.run(replica.cache.take_unrefreshed())
+    for_anyone, users = link.run(replica.cache.take_unrefreshed())
     if len(users) == 1 or len(users) * replica.model.fit.rating_count <= _LARGEST_REFRESH:
-        Answering(link, replica).refresh(users)
+        Batcher(link, replica).refresh(users)
+    if for_anyone:
+        Batcher(link, replica).refresh_for_anyone()

@@ -7,11 +7,12 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-from gpucf.data import times
+from gpucf.calls.declaring import Query
+from gpucf.calls.queries import query_from_json
+from gpucf.data import format_1, times
 from gpucf.engine.choosing.choice import prepare_refit, wants_refit
 from gpucf.engine.model import REFIT_SHARE
 from gpucf.errors import GpucfError, ServerUnreachable
-from gpucf.queries import ExplainQuery, Query, query_from_json
 from gpucf.results import Generation, Receipt
 from gpucf.store import room, upkeep
 from gpucf.store.claims import Claimed
@@ -20,7 +21,7 @@ from gpucf.store.link import Link
 from gpucf.store.lists import sweep
 from gpucf.store.runs import Run, Superseded, bulk_devices
 from gpucf.validation import as_ids
-from gpucf_workers.answering import Answering
+from gpucf_workers.batching import Batcher
 from gpucf_workers.following import follow_up
 from gpucf_workers.lanes import Stopping
 from gpucf_workers.planning import plan
@@ -62,7 +63,7 @@ def query(context: Context, queries: Mapping[str, Query]) -> Outcomes:
         if error := refusal(link, model, asked, context.largest_answer_bytes):
             outcomes[job_id] = error
         # After one wait, older tables will do, or steady loads could keep it waiting for ever.
-        elif not (awaits_tables and _recommends(asked) and model.awaits_tables(job.was_parked)):
+        elif not (awaits_tables and asked.recommends and model.awaits_tables(job.was_parked)):
             ready[job_id] = asked
         elif job.awaited_error:
             outcomes[job_id] = job.awaited_error
@@ -70,7 +71,7 @@ def query(context: Context, queries: Mapping[str, Query]) -> Outcomes:
             parked.append(job_id)
     if parked:
         link.run(upkeep.request_compaction(replica.namespace, context.worker, parked))
-    return outcomes | Answering(link, replica).answer(ready)
+    return outcomes | Batcher(link, replica).answer(ready)
 
 
 def update(context: Context, jobs: Arguments) -> Outcomes:
@@ -86,6 +87,7 @@ def recompute(context: Context, jobs: Arguments) -> Outcomes:
     def start(run: Run) -> None:
         _pin_and_fold(context, run, choose_anew=True)
         link, position = context.link, context.replica.position
+        Batcher(link, context.replica).refresh_for_anyone()  # publishing voids the older ones
         model = context.replica.at(position)
         parts = plan(model, position, link.run(bulk_devices()), link.run(room.budget_bytes()))
         users, items = (int(model.matrix.live(side).sum()) for side in ("user", "item"))
@@ -182,12 +184,6 @@ def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> bool:
     return must_follow and model.changes_ever - changes >= REFIT_SHARE * sizes.pairs
 
 
-def _recommends(query: Query) -> bool:
-    if isinstance(query, ExplainQuery):
-        return query.about == "score"
-    return query.kind in ("recommend", "recommend_for")
-
-
 def _nothing() -> None:
     return None
 
@@ -200,7 +196,7 @@ ALLOWED: dict[str, tuple[Handler, Callable[..., Any]]] = {
     for handler, parse in list[tuple[Handler, Callable[..., Any]]](
         [
             (update, lambda users=(): as_ids(users)),  # a waiting job of format 1 names its users
-            (query, query_from_json),
+            (query, lambda fields: query_from_json(format_1.current_query(fields))),
             (recompute, _nothing),
             (compact, _nothing),
             (shard, lambda fields: Shard.of(**fields)),

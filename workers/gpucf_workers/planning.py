@@ -6,10 +6,10 @@ from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
+from gpucf.calls.rankings import SIDES
 from gpucf.engine.lists import rows_per_tile
 from gpucf.engine.methods.method import products_between
 from gpucf.engine.model import Model
-from gpucf.queries import SIDES
 from gpucf.settings import CachedKind
 from gpucf.store.log import Position
 from gpucf_workers.neighbours import BYTES_PER_NEIGHBOUR

@@ -10,14 +10,14 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 from torch import Tensor
 
-from gpucf.engine.answers import answer_all
+from gpucf.calls.rankings import SIDES
+from gpucf.engine.listing import answer_all
 from gpucf.engine.lists import tiles
 from gpucf.engine.methods.user import knowing
 from gpucf.engine.model import Model
 from gpucf.errors import Overloaded, Unavailable
 from gpucf.kernels import progress
-from gpucf.queries import SIDES, Side
-from gpucf.results import RankingTable
+from gpucf.results import RankingTable, Side
 from gpucf.settings import CachedKind
 from gpucf.store import cache
 from gpucf.store.link import Link

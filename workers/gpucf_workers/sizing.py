@@ -1,9 +1,11 @@
 """Refuse a query whose answer cannot fit, before it is computed."""
 
+from gpucf.calls.declaring import Query
+from gpucf.calls.lookups import PredictMany
+from gpucf.calls.rankings import ListQuery
 from gpucf.engine.lists import allowed, among_live
 from gpucf.engine.model import Model
 from gpucf.errors import GpucfError, InvalidInput, Overloaded
-from gpucf.queries import SIDES, ListQuery, PredictQuery, Query
 from gpucf.store import payloads, room
 from gpucf.store.link import Link
 
@@ -34,17 +36,19 @@ def refusal(link: Link, model: Model, query: Query, most_bytes: int) -> GpucfErr
 
 
 def _answer_bytes(model: Model, query: Query) -> int:
-    if isinstance(query, PredictQuery):
-        return payloads.packed_bytes(len(query.users))
+    if isinstance(query, PredictMany):
+        return payloads.packed_bytes(len(query.pairs))
     if not isinstance(query, ListQuery) or len(query.ids) * query.n <= _ALWAYS_FITS:
         return 0
-    (owner, target), matrix = SIDES[query.kind], model.matrix
-    longest = int(among_live(model, target, allowed(model, target, query)).sum())
+    owner, target, matrix = query.owner, query.target, model.matrix
+    longest = int(among_live(model, target, allowed(model, query)).sum())
     entries = len(query.ids) * max(min(query.n, longest - query.offset), 0)
-    if query.kind in ("user_ratings", "item_ratings", "recommend_again") and len(matrix):
+    if owner and query.lists_own and len(matrix):
         own = matrix.counts(owner, matrix.find(owner, query.ids))
         entries = int((own - query.offset).clip(0, query.n).sum())
     names = matrix.ids[target].names
     sample = names[:: len(names) // _IDS_SAMPLED + 1]
-    id_bytes = len("".join(sample).encode()) / max(len(sample), 1)
+    titles = model.catalogue.titles(sample) if query.wants_titles else []
+    text = "".join([*sample, *(f'"{title}",' for title in titles)])
+    id_bytes = len(text.encode()) / max(len(sample), 1)
     return payloads.packed_bytes(len(query.ids), entries, id_bytes)

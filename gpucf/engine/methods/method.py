@@ -15,7 +15,7 @@ from gpucf.engine.trend import Floats
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse, TopK
 from gpucf.kernels.transfer import to_host
-from gpucf.queries import Side
+from gpucf.results import Side
 from gpucf.settings import RecommendSettings
 
 # Per key, the values to try in order. Each ladder holds the key's defaults.

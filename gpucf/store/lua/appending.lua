@@ -19,7 +19,10 @@ local function update_cache(meta, version)
   elseif kind == 'delete_user' or kind == 'delete_item' then
     for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
   elseif kind == 'hide' or kind == 'show' then
-    for _, id in ipairs(given.ids) do call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), id) end
+    for first = 1, #given.ids, IDS_PER_COMMAND do
+      local last = math.min(first + IDS_PER_COMMAND - 1, #given.ids)
+      call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), unpack(given.ids, first, last))
+    end
   end
   if kind == 'delete_user' then
     call('HSET', key('meta'), 'erased', version)

@@ -6,6 +6,7 @@ local api = {}
 local call = redis.call
 local given = cjson.decode(ARGV[2])
 
+local LEASES = 'gpucf:leases'
 local STREAM_NODE_BYTES = 4096 -- the default of stream-node-max-bytes
 
 local function refuse(error_class, message)
@@ -72,11 +73,15 @@ local function make_mark(written, unknown_until, seen)
   return struct.pack('<dd', written, unknown_until) .. seen
 end
 
--- A description is [title, tags]. A new one may be just [title], and then the earlier tags stay.
+-- A description is [title, tags]. A new one may have false for its title, or end after that, and
+-- then the earlier title or tags stay.
 local function overlaid(description, earlier)
-  if string.sub(description, -2) == ']]' then return description end
-  local tags = earlier and cjson.decode(earlier)[2] or {}
-  return string.sub(description, 1, -2) .. ',' .. (#tags > 0 and cjson.encode(tags) or '[]') .. ']'
+  if string.sub(description, -2) == ']]' and string.sub(description, 2, 2) ~= 'f' then
+    return description
+  end
+  local new, old = cjson.decode(description), cjson.decode(earlier or '[null,[]]')
+  local tags = new[2] or old[2] -- an empty table would be encoded as an object
+  return '[' .. cjson.encode(new[1] or old[1]) .. ',' .. (#tags > 0 and cjson.encode(tags) or '[]') .. ']'
 end
 
 -- A large batch of titles and tags is put in place whole, and merged with the others afterwards.
@@ -89,6 +94,8 @@ local function description_of(id)
 end
 
 local LIST_KINDS = { recommend = 'user', similar_users = 'user', similar_items = 'item' }
+
+local function on_demand_key(kind) return key('fresh:' .. kind) end
 
 -- Of two cached lists, or of one and false.
 local function later(list, other)

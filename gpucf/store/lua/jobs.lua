@@ -3,7 +3,7 @@
 -- Workers sort RQ's queues into a line per namespace, and the lines take turns. A namespace is
 -- known here by the prefix of its keys.
 
-local LEASES, WAITING = 'gpucf:leases', 'gpucf:waiting'
+local WAITING = 'gpucf:waiting'
 local NO_NAMESPACE = '-' -- of jobs that RQ's own tools enqueued
 local JOB_OVERHEAD = 1500 -- bytes
 

@@ -12,7 +12,7 @@ end
 function api.store()
   local meta = read_meta()
   if not is_current_log(meta) then return end
-  local lists, owner = key('fresh:' .. given.kind), LIST_KINDS[given.kind]
+  local lists, owner = on_demand_key(given.kind), LIST_KINDS[given.kind]
   note_sizes() -- a full Redis refuses this, and so all of it
   if given.bytes > budget() / 2 or not shrink_to(budget() - given.bytes) then return end
   local deleted, bytes = call('EXISTS', key('deleted:' .. owner)) == 1, 0
@@ -31,6 +31,12 @@ function api.store()
     end
   end
   charge(lists, bytes)
+end
+
+-- ARGV goes on with the list. It is the same for all who have none of their own, and never gives way.
+function api.store_for_anyone()
+  if not is_current_log(read_meta()) then return end
+  call('HSET', key('anyone'), given.kind, later(ARGV[3], call('HGET', key('anyone'), given.kind)))
 end
 
 -- What removals did that their writers could not know: which ids have no ratings left, and which
@@ -62,14 +68,15 @@ function api.report()
   end
 end
 
--- The users whose lists small writes up to this version have outdated, each returned once.
+-- Whether there are lists for anyone, and the users whose lists small writes up to this version have
+-- outdated, each returned once.
 function api.take_unrefreshed()
   local users = call('ZRANGEBYSCORE', key('unrefreshed'), '-inf', given.version)
   call('ZREMRANGEBYSCORE', key('unrefreshed'), '-inf', given.version)
-  return users
+  return { call('EXISTS', key('anyone')), users }
 end
 
--- Drop one page of the fresh lists or marks that a published generation has overtaken.
+-- Drop one page of the on-demand lists or marks that a published generation has overtaken.
 function api.sweep()
   local floor, hash, freed = read_meta().floor, key(given.hash), 0
   local page = call('HSCAN', hash, given.cursor, 'COUNT', 1000)

@@ -98,7 +98,7 @@ function api.upgrade()
   call('HSET', key('meta'), 'pairs', given.pairs)
   for kind in pairs(LIST_KINDS) do
     call('UNLINK', key('staged:' .. kind)) -- a recompute that was under way begins again
-    local pool = key('fresh:' .. kind) -- format 1 kept no count of their bytes
+    local pool = on_demand_key(kind) -- format 1 kept no count of their bytes
     local one = call('HRANDFIELD', pool)
     if one then charge(pool, call('HLEN', pool) * (call('HSTRLEN', pool, one) + LIST_OVERHEAD)) end
   end
@@ -126,12 +126,12 @@ function api.read()
   return { cjson.encode(meta), 0, entries, is_last and 1 or 0 }
 end
 
--- ARGV goes on with ids.
+-- ARGV goes on with ids. Returns their descriptions, and whether each is hidden.
 function api.items()
   read_meta()
   local descriptions = {}
   for i = 3, #ARGV do descriptions[i - 2] = description_of(ARGV[i]) end
-  return descriptions
+  return { descriptions, call('SMISMEMBER', key('hidden'), unpack(ARGV, 3)) }
 end
 
 -- Move one page of the unmerged descriptions in with the others.

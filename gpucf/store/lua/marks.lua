@@ -9,7 +9,7 @@ local CHANGED_SHARE, SPAN_SHARE = 0.05, 0.0025 -- of the pairs
 local function may_grow(user, bytes)
   if bytes <= SHORT_MARK or bytes > LONGEST_MARK then return bytes <= SHORT_MARK end
   return call('HEXISTS', key('published:recommend'), user) == 1
-    or call('HEXISTS', key('fresh:recommend'), user) == 1
+    or call('HEXISTS', on_demand_key('recommend'), user) == 1
     or call('HEXISTS', key('run'), 'version') == 1
 end
 
@@ -41,7 +41,7 @@ local function mark_deleted(side, id, version)
   if side == 'user' then call('ZREM', key('unrefreshed'), id) end
   for kind, owner in pairs(LIST_KINDS) do
     if owner == side then
-      charge(key('fresh:' .. kind), -drop_list(key('fresh:' .. kind), id))
+      charge(on_demand_key(kind), -drop_list(on_demand_key(kind), id))
       call('HDEL', key('published:' .. kind), id)
     end
   end
@@ -58,9 +58,9 @@ local function void_all_lists(version)
   call('HSET', key('meta'), 'floor', version)
   call('HDEL', key('meta'), 'spans', 'span_end')
   call('UNLINK', key('marks:user'), key('marks:item'), key('deleted:user'), key('deleted:item'),
-    key('unrefreshed'))
+    key('unrefreshed'), key('anyone'))
   for kind in pairs(LIST_KINDS) do
-    drop_pool(key('fresh:' .. kind))
+    drop_pool(on_demand_key(kind))
     call('UNLINK', key('published:' .. kind))
   end
 end

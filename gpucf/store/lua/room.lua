@@ -1,4 +1,4 @@
--- Results and fresh lists can be computed again, so they share a budget and give way to writes.
+-- Results and on-demand lists can be computed again, so they share a budget and give way to writes.
 -- They lie in pools, each of one namespace. The largest pool gives way first.
 
 local POOLS, ROOM = 'gpucf:pools', 'gpucf:room'

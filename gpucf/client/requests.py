@@ -7,69 +7,37 @@ from functools import cached_property
 from typing import Any
 
 from gpucf.admission import Proposal
-from gpucf.queries import ListQuery, Page, PairsQuery, PredictQuery, Query, query_to_json
+from gpucf.calls.declaring import Query
+from gpucf.calls.queries import query_to_json
+from gpucf.calls.rankings import Filtered, ListQuery, RecommendMany
 from gpucf.results import Ranking
 from gpucf.store import cache, jobs, state, waiting
 from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 from gpucf.store.payloads import check_size, packed_bytes
+from gpucf.store.unaided import cached_lists, stored_answer, titled
 
-_LARGEST_INTERACTIVE = 100_000
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
 
 
-def is_large(query: Query) -> bool:
-    """Whether the query would hold others up."""
-    return _work(query) > _LARGEST_INTERACTIVE
-
-
-def _work(query: Query) -> int:
-    """In entries of lists. Any list counts for 100, and a prediction for 10."""
-    if isinstance(query, Page):
-        named = (query.only or (), query.exclude, getattr(query, "items", ()))
-        lists = len(query.ids) if isinstance(query, ListQuery) else 1
-        return max(sum(map(len, named)), lists * max(query.depth, 100))
-    if isinstance(query, PredictQuery):
-        return 10 * len(query.users)
-    return _LARGEST_INTERACTIVE + 1 if isinstance(query, PairsQuery) else 100
-
-
 @dataclass(frozen=True)
-class Calls:
+class Requests:
     namespace: Namespace
     timeout_s: float | None
     retry_s: float
     max_queue: int
     cache_reads: Counter[str] = field(default_factory=Counter)  # "hit" and "miss"
 
-    def ask(self, query: Query, fresh: bool) -> Operation[object]:
-        """Use the cached lists that are good, and compute the rest."""
-        if fresh or not isinstance(query, ListQuery):
-            return (yield from self._compute(query))
-        found = yield from cache.read(self.namespace, query)
-        current = [hit if hit and hit.is_current else None for hit in found]
-        lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
-        if query.offset and (
-            short := [at for at, hit in enumerate(current) if hit and not hit.is_whole]
-        ):
-            pages = yield from self._continued(query, tuple(query.ids[at] for at in short))
-            for at, page in zip(short, pages, strict=True):
-                lists[at] = page
-        if missing := [at for at, ranking in enumerate(lists) if ranking is None]:
-            ids = tuple(query.ids[at] for at in missing)
-            computed = yield from self._compute(
-                query.model_copy(update={"ids": ids, "single": False})
-            )
-            for at, ranking in zip(missing, computed, strict=True):
-                lists[at] = ranking
-        return lists[0] if query.single else lists
+    def ask(self, query: Query) -> Operation[object]:
+        if isinstance(query, Filtered) and query.cached_as and not query.fresh:
+            return self._from_cache_if_good(query)
+        return stored_answer(query, self.namespace) or self._compute(query)
 
     def cached(self, query: Query) -> Operation[object]:
         assert isinstance(query, ListQuery)
-        found = yield from cache.read(self.namespace, query)
-        lists = self._counted([hit.ranking if hit else None for hit in found])
-        return lists[0] if query.single else lists
+        lists = self._counted((yield from cached_lists(self.namespace, query, however_old=True)))
+        return lists if query.is_batch else lists[0]
 
     def submit(self, query: Query) -> Operation[str]:
         return (
@@ -87,9 +55,27 @@ class Calls:
     def _appender(self) -> Appender:
         return Appender(self.namespace, self.max_queue, self.retry_s)
 
-    def _continued(self, query: ListQuery, ids: tuple[str, ...]) -> Operation[list[Ranking | None]]:
+    def _from_cache_if_good(self, query: ListQuery) -> Operation[object]:
+        """Use the cached lists that are good, and compute the rest."""
+        found, ids = (yield from cache.read(self.namespace, query)), query.ids
+        lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
+        if query.offset and (
+            short := [at for at, h in enumerate(found) if h and h.is_current and not h.is_whole]
+        ):
+            pages = yield from self._continued(query.for_ids([ids[at] for at in short]))
+            for at, page in zip(short, pages, strict=True):
+                lists[at] = page
+        if query.wants_titles:
+            yield from titled(self.namespace, lists)
+        if missing := [at for at, ranking in enumerate(lists) if ranking is None]:
+            computed = yield from self._compute_lists(query.for_ids([ids[at] for at in missing]))
+            for at, ranking in zip(missing, computed, strict=True):
+                lists[at] = ranking
+        return lists if query.is_batch else lists[0]
+
+    def _continued(self, query: ListQuery) -> Operation[list[Ranking | None]]:
         """Pages past the end of cached lists, with none of what their earlier pages have shown."""
-        from_start = query.model_copy(update={"ids": ids, "offset": 0, "n": query.depth})
+        from_start, ids = query.model_copy(update={"offset": 0, "n": query.depth}), query.ids
         heads = {
             at: found.ranking
             for at, found in enumerate((yield from cache.read(self.namespace, from_start)))
@@ -98,13 +84,17 @@ class Calls:
         }
         pages: list[Ranking | None] = [None] * len(ids)
         if heads:
-            wanted = {"ids": tuple(ids[at] for at in heads), "single": False, "continues": True}
-            computed = yield from self._compute(from_start.model_copy(update=wanted))
+            wanted = from_start.for_ids([ids[at] for at in heads])
+            computed = yield from self._compute_lists(wanted.model_copy(update={"continues": True}))
             for (at, cached), whole in zip(heads.items(), computed, strict=True):
                 head, skipped = cached.page(query.offset, query.n), query.offset - len(cached)
                 tail = whole.page(max(skipped, 0), query.n - len(head), set(cached.ids))
                 pages[at] = _joined(head, tail)
         return pages
+
+    def _compute_lists(self, query: ListQuery) -> Operation[list[Ranking]]:
+        computed = yield from self._compute(query)
+        return list(computed) if query.is_batch else [computed]
 
     def _compute(self, query: Query) -> Operation[Any]:
         job = (yield from self._job(query)) | {"result_ttl": _AWAITED_RESULT_TTL_S}
@@ -114,15 +104,15 @@ class Calls:
         )
 
     def _job(self, query: Query) -> Operation[dict[str, Any]]:
-        if isinstance(query, ListQuery) and query.kind == "recommend" and is_large(query):
+        if isinstance(query, RecommendMany) and query.is_bulk:
             yield from self._check_size(query)
-        queue = jobs.BULK if is_large(query) else jobs.INTERACTIVE
+        queue = jobs.BULK if query.is_bulk else jobs.INTERACTIVE
         job = jobs.new_job("query", queue, self.namespace, query_to_json(query))
-        return job | {"work": _work(query)}
+        return job | {"work": query.work}
 
     def _check_size(self, query: ListQuery) -> Operation[None]:
         """Such lists are filled up, so their size is known without waiting for a worker."""
-        if not query.tags and query.only is None:
+        if query.options.keys() <= {"exclude", "include_seen"}:
             items = (yield from state.sizes(self.namespace)).items
             entries = len(query.ids) * max(min(query.n, items - query.offset), 0)
             check_size(packed_bytes(len(query.ids), entries), "answer")

@@ -1,0 +1,132 @@
+"""Answer the queries for lists: which function ranks each kind, and what all kinds share."""
+
+from collections.abc import Iterator, Sequence
+from functools import singledispatch
+from itertools import chain
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from gpucf.calls import rankings as asked
+from gpucf.calls.rankings import PER_ID, SIDES, ListQuery
+from gpucf.data.numbering import UNKNOWN
+from gpucf.data.records import Mask
+from gpucf.engine.again import recommend_again
+from gpucf.engine.audience import Audience
+from gpucf.engine.ids import Positions
+from gpucf.engine.lists import Lists, allowed, rankings
+from gpucf.engine.model import Model
+from gpucf.engine.popularity import demand, most_popular
+from gpucf.engine.recommendation import recommend, recommend_for
+from gpucf.engine.similarity import similar
+from gpucf.engine.stored_ratings import stored_ratings
+from gpucf.kernels.transfer import to_host
+from gpucf.results import Ranking, RankingTable
+from gpucf.settings import CachedKind
+
+_ENTRIES_AS_ARRAYS, _ENTRIES_AS_OBJECTS = 1 << 21, 1 << 15
+_ENTRIES_IN_ANY_RANKING = 10  # an empty one takes the memory of as many
+
+
+@singledispatch
+def rank(query: ListQuery, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    """The n best of what the mask allows, for each of the owners at `rows`."""
+    raise NotImplementedError(f"the engine has no function for {query.name}")
+
+
+@rank.register
+def _(query: asked.ForUsers, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return recommend(model, rows, n, mask, query.include_seen)
+
+
+@rank.register
+def _(query: asked.RecommendFor, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return recommend_for(Audience.of_history(model, query.history), n, mask, query.include_seen)
+
+
+@rank.register
+def _(_: asked.RecommendAgain, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return recommend_again(model, rows, n, mask)
+
+
+@rank.register
+def _(query: asked.Trending, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return most_popular(model, demand, n, mask)
+
+
+@rank.register
+def _(query: asked.Similar, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return similar(model, query.target, rows, n, mask, query.least)
+
+
+@rank.register
+def _(query: asked.StoredRatings, model: Model, rows: Positions, n: int, _: Mask | None) -> Lists:
+    assert query.owner is not None
+    return stored_ratings(model, query.owner, rows, n)
+
+
+def require_known(model: Model, query: ListQuery) -> None:
+    """An unknown id is an error by itself. In a batch it gets an empty list."""
+    if query.owner and query.needs_known_owner and not query.is_batch:
+        model.matrix.require(query.owner, query.ids)
+
+
+def owners(model: Model, query: ListQuery, ids: Sequence[str]) -> Positions:
+    return model.matrix.find(query.owner, ids) if query.owner else np.full(len(ids), UNKNOWN)
+
+
+def answer_lists(model: Model, query: ListQuery, ids: Sequence[str]) -> list[Ranking]:
+    """One ranking for each of those ids, which need not be the query's own."""
+    return list(chain.from_iterable(answer_in_pieces(model, query, ids)))
+
+
+def answer_in_pieces(
+    model: Model, query: ListQuery, ids: Sequence[str], hide: bool = True
+) -> Iterator[list[Ranking]]:
+    """A few at a time, since rankings take far more memory than their arrays.
+
+    Lists for the cache do not `hide` items, since its readers do.
+    """
+    rows = owners(model, query, ids)
+    if len(rows) * query.depth <= _ENTRIES_AS_OBJECTS:
+        yield rankings(model, query, _lists(model, query, rows, hide))
+        return
+    at_once = _ENTRIES_AS_ARRAYS // query.depth
+    for start in range(0, len(rows), at_once):
+        parts = _lists(model, query, rows[start : start + at_once], hide)
+        step = _ENTRIES_AS_OBJECTS // max(query.depth, _ENTRIES_IN_ANY_RANKING)
+        for piece in zip(*(part.split(step) for part in parts), strict=True):
+            yield rankings(model, query, Lists(*piece))
+
+
+def answer_all(
+    model: Model, kind: CachedKind, n: int, rows: Tensor | None = None, hide: bool = True
+) -> RankingTable:
+    """The lists of those positions, or of every id."""
+    query = PER_ID[kind].given(((), n), {})
+    owner, target = SIDES[kind]
+    if rows is None:
+        rows = model.matrix.live(owner).nonzero().flatten()
+    columns, scores, personal = _lists(model, query, to_host(rows), hide)
+    if columns.shape[1] < query.n:
+        missing = (0, query.n - columns.shape[1])
+        columns = torch.nn.functional.pad(columns, missing, value=-1)
+        scores = torch.nn.functional.pad(scores, missing)
+    live = model.matrix.live(target)
+    if not live.all():  # deleted ids are no targets
+        numbers = torch.nn.functional.pad(live.cumsum(0, dtype=torch.int32), (1, 0)) - 1
+        for block in columns.split(1 << 14):
+            block.copy_(numbers.index_select(0, block.flatten() + 1).view_as(block))
+    return RankingTable(
+        model.matrix.ids[owner].array_at(rows),
+        model.matrix.ids[target].array_at(live.nonzero().flatten()),
+        *map(to_host, (columns, scores, personal)),
+    )
+
+
+def _lists(model: Model, query: ListQuery, rows: Positions, hide: bool) -> Lists:
+    mask, known = allowed(model, query, hide), rows != UNKNOWN
+    if not query.needs_known_owner or known.all():
+        return rank(query, model, rows, query.depth, mask)
+    return rank(query, model, rows[known], query.depth, mask).spread(known)
