@@ -50,7 +50,7 @@ def test_a_late_list_neither_revives_a_deleted_user_nor_beats_a_generation(serve
     work_off(server.url)
     store(first, ["old"], "Carol")
     store(first, ["old"])
-    assert lone.cached.recommend("Carol") is None
+    assert lone.cached.recommend("Carol") == lone.cached.recommend("a visitor")
     assert lone.cached.recommend("Bob").ids == ["Star Wars"]
 
 
