@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from functools import cache
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Self, get_type_hints, overload
 
+from gpucf.notebook import html_table
+
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
@@ -93,6 +95,11 @@ class Ranking(Sequence[Entry]):
     def __repr__(self) -> str:
         return f"Ranking({list(self)}, version={self.version}, cached={self.cached})"
 
+    def _repr_html_(self) -> str:
+        rows = ((rank, e.id, e.title, e.score, e.popular) for rank, e in enumerate(self, 1))
+        caption = f"{len(self):,} entries at version {self.version}" + ", cached" * self.cached
+        return html_table(caption, ("#", "id", "title", "score", "popular"), rows)
+
     def page(self, offset: int, n: int, without: Set[str] = frozenset()) -> "Ranking":
         """`n` entries from `offset` on, counted after dropping the ids in `without`."""
         kept: Sequence[int] = range(len(self))
@@ -149,6 +156,11 @@ class Explanation(NamedTuple):
     source: Literal["users", "items", "both"]
     contributions: list[Contribution]
     fallback: str | None = None
+
+    def _repr_html_(self) -> str:
+        caption = f"{self.value:.4f} = {self.base:.4f} + these contributions"
+        caption += f" ({self.fallback})" if self.fallback else ""
+        return html_table(caption, Contribution._fields, self.contributions)
 
 
 class _NotGiven(tuple[str, ...]):

@@ -9,8 +9,8 @@ from pydantic import BeforeValidator, Field, PlainValidator, SkipValidation, Wit
 from pydantic.fields import FieldInfo
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_BATCH, MAX_ID_LENGTH, MAX_N, MAX_RATING, MAX_TAGS
-from gpucf.validation import Id, as_id, as_ids, as_list, as_rating
+from gpucf.limits import MAX_BATCH, MAX_ID_LENGTH, MAX_N, MAX_RATING, MAX_TAGS, MAX_TITLE_LENGTH
+from gpucf.validation import Id, as_id, as_ids, as_list, as_rating, as_text
 
 GivenT = TypeVar("GivenT")
 HeldT = TypeVar("HeldT")
@@ -117,6 +117,14 @@ Tags: TypeAlias = Annotated[
     Converted[str | Iterable[str], tuple[str, ...]],
     Field(max_length=MAX_TAGS),
     BeforeValidator(_tags),
+]
+Words: TypeAlias = Annotated[
+    Converted[Id, str],
+    Field(max_length=MAX_TITLE_LENGTH),
+    BeforeValidator(
+        lambda given: as_text(given, "text") if isinstance(given, str) else as_id(given)
+    ),
+    about("Words, or parts of words", "toy story"),
 ]
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_N), about("How many")]
 Value: TypeAlias = Annotated[float, BeforeValidator(as_rating), WithJsonSchema(_RATING)]

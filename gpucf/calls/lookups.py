@@ -98,5 +98,12 @@ class Items(Query, Returns[list[results.Item]]):
         return len(self.ids)
 
 
+class SearchItems(Query, Returns[list[results.Item]]):
+    """The items whose title or id holds every word of a text, the closest first."""
+
+    text: arguments.Words
+    n: Count = 10
+
+
 class HiddenItems(Query, Returns[list[str]]):
     """The ids of all hidden items, in order."""

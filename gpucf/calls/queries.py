@@ -91,6 +91,7 @@ class CachedQueries(Asker[Form]):
 class Queries(CachedQueries[Form]):
     recommend_for = _asks(rankings.RecommendFor)
     recommend_again = _asks(rankings.RecommendAgain)
+    recommend_users = _asks(rankings.RecommendUsers)
     user_ratings = _asks(rankings.UserRatings)
     item_ratings = _asks(rankings.ItemRatings)
     predict = _asks(lookups.Predict)
@@ -101,6 +102,7 @@ class Queries(CachedQueries[Form]):
     similar_user_pairs = _asks(lookups.SimilarUserPairs)
     similar_item_pairs = _asks(lookups.SimilarItemPairs)
     items = _asks(lookups.Items)
+    search_items = _asks(lookups.SearchItems)
     hidden_items = _asks(lookups.HiddenItems)
 
 

@@ -186,6 +186,12 @@ class RecommendAgain(ItemList, OfUser, Returns[Ranking]):
     heading, lists_own = "Again for", True
 
 
+class RecommendUsers(Filtered, OfItem, Returns[Ranking]):
+    """The users most likely to want an item that they do not have."""
+
+    heading, target, needs_known_owner = "Likely to want", "user", True
+
+
 class Trending(ItemList, Returns[Ranking]):
     """What is used most lately, scored by its share of recent use."""
 

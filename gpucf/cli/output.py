@@ -8,6 +8,7 @@ from gpucf.cli.options import AsJson, OutputFile, option
 from gpucf.cli.terminal import json_text, note, print_json, say, table
 from gpucf.errors import InvalidInput
 from gpucf.limits import MAX_BATCH
+from gpucf.notebook import cell_text
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -69,7 +70,7 @@ def print_array(elements: Iterable[object]) -> None:
 
 
 def text_table(header: Sequence[str], rows: Sequence[Row]) -> list[str]:
-    return table(header, [list(map(_cell, row)) for row in rows])
+    return table(header, [list(map(cell_text, row)) for row in rows])
 
 
 def arrow_table(columns: Columns, rows: Sequence[Row]) -> "pa.Table":
@@ -83,11 +84,3 @@ def titles_of(describe: Describe, items: Iterable[str]) -> dict[str, str]:
     ids = list(set(items))
     batches = (describe(ids[at : at + MAX_BATCH]) for at in range(0, len(ids), MAX_BATCH))
     return {item.id: item.title for batch in batches for item in batch if item.title}
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.4f}" if value == 0 or abs(value) >= 1e-3 else f"{value:.2e}"
-    if isinstance(value, bool):
-        return "yes" if value else ""
-    return "" if value is None else str(value)

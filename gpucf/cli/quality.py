@@ -118,32 +118,6 @@ def _check_output(output: Path, ratings: Path) -> None:
 
 
 def _report(found: "Evaluation") -> list[str]:
-    named = {
-        "gpucf": found.model,
-        "gpucf, again": found.again,
-        "most used lately": found.lately,
-        "most rated": found.popularity,
-        "item average": found.average,
-        f"gpucf, {found.new_users:,} new users": found.newcomers,
-    }
-    rows = []
-    for name, f in named.items():
-        if f:
-            values = (f.rmse, f.mae, f.ndcg, f.ndcg_margin, f.recall, f.coverage)
-            rows.append(
-                [name, *("" if v is None else f"{v:.4f}" for v in values), f"{f.seconds:.2f}"]
-            )
-    at_n = f"@{found.n}"
-    header = [
-        "model",
-        "RMSE",
-        "MAE",
-        f"nDCG{at_n}",
-        "± (95%)",
-        f"recall{at_n}",
-        "coverage",
-        "seconds",
-    ]
     hits = (
         "any liked test item"
         if found.relevant is None
@@ -155,7 +129,7 @@ def _report(found: "Evaluation") -> list[str]:
         f"{found.feedback} feedback; lists judged: {found.users:,}; a hit is {hits}",
         *([f"auto chose: {found.choice.describe()}"] if found.choice else []),
         "",
-        *table(header, rows),
+        *table(*found.table()),
         "",
         found.verdict,
     ]

@@ -59,3 +59,8 @@ def _(query: lookups.Items, model: Model) -> object:
 @answer.register
 def _(query: lookups.HiddenItems, model: Model) -> object:
     return sorted(model.catalogue.hidden)
+
+
+@answer.register
+def _(query: lookups.SearchItems, model: Model) -> object:
+    return model.catalogue.described(model.catalogue.finder.find(model.matrix, query.text, query.n))

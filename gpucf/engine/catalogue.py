@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucf.data.items import overlaid
 from gpucf.data.records import Mask
+from gpucf.engine.finding import Finder
 from gpucf.engine.ids import Ids
 from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
@@ -49,6 +50,7 @@ class Catalogue:
 
     def __init__(self) -> None:
         self.items: dict[str, Item] = {}
+        self.finder = Finder(self.items)
         self.hidden: set[str] = set()
         self._tagged: defaultdict[str, set[str]] = defaultdict(set)
         self._members: dict[str | None, _Members] = {}  # per tag, and None for the hidden
@@ -63,6 +65,7 @@ class Catalogue:
                 self._tagged[tag].symmetric_difference_update([id_])
                 self._members.pop(tag, None)
             self.items[id_] = Item(id_, title or None, tags)
+            self.finder.forget(id_)
 
     def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
         (self.hidden.update if hidden else self.hidden.difference_update)(ids)

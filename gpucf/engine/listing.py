@@ -14,6 +14,7 @@ from gpucf.data.numbering import UNKNOWN
 from gpucf.data.records import Mask
 from gpucf.engine.again import recommend_again
 from gpucf.engine.audience import Audience
+from gpucf.engine.campaign import recommend_users
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, allowed, rankings
 from gpucf.engine.model import Model
@@ -48,6 +49,11 @@ def _(query: asked.RecommendFor, model: Model, rows: Positions, n: int, mask: Ma
 @rank.register
 def _(_: asked.RecommendAgain, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
     return recommend_again(model, rows, n, mask)
+
+
+@rank.register
+def _(_: asked.RecommendUsers, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
+    return recommend_users(model, rows, n, mask)
 
 
 @rank.register

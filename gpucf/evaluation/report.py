@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Annotated, Any
 
@@ -21,13 +21,14 @@ from gpucf.engine.choosing.splits import Protocol, SplitKind
 from gpucf.engine.lists import at_most, tiles
 from gpucf.engine.recommendation import recommend
 from gpucf.evaluation import baselines
+from gpucf.evaluation.figures import Evaluation, Figures
 from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
 from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.timing import clock_s
 from gpucf.kernels.transfer import to_host
 from gpucf.results import Choice
-from gpucf.settings import Feedback, Settings, SettingsSource, merge
+from gpucf.settings import Settings, SettingsSource, merge
 
 _MARKING_COPIES = 8  # of a list, in the memory that judging it takes
 _STANDARD_ERRORS = 1.96  # to either side, for an interval of 95%
@@ -35,44 +36,6 @@ _STANDARD_ERRORS = 1.96  # to either side, for an interval of 95%
 
 class _Request(Protocol):
     sample: Annotated[int, Field(ge=1)] | None
-
-
-@dataclass(frozen=True)
-class Figures:
-    """None where a figure does not apply. Coverage is the share of items that some list holds."""
-
-    rmse: float | None = None
-    mae: float | None = None
-    ndcg: float | None = None
-    recall: float | None = None
-    coverage: float | None = None
-    seconds: float = 0.0
-    ndcg_margin: float | None = None  # half of its 95% interval
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    model: Figures
-    popularity: Figures  # lists of the most-rated items
-    lately: Figures | None  # lists of what was most used lately, where there are times
-    average: Figures | None  # each item's mean rating, as a prediction
-    again: Figures | None  # `recommend_again`, where repeats count
-    newcomers: Figures | None  # the model's list for users who are not in training
-    verdict: str  # on the model's lists against the best baseline's
-    choice: Choice | None
-    n: int
-    split: str
-    feedback: Feedback
-    relevant: float | None  # the lowest rating that counts as a hit; None if all likes do
-    train_ratings: int  # at the first cut
-    test_ratings: int
-    users: int  # lists that were judged
-    new_users: int
-    settings: Settings
-
-    def to_dict(self) -> dict[str, Any]:
-        choice = self.choice and self.choice._asdict()
-        return {**asdict(self), "choice": choice, "settings": self.settings.chosen()}
 
 
 @dataclass

@@ -123,7 +123,9 @@ class _Reader:
             count = length if filtered else min(depth, length)
             ids = packed[_HEADER.size + 4 * length :].decode().split(SEPARATOR, count)[:count]
             scores = struct.unpack_from(f"<{count}f", packed, _HEADER.size)
-            ranking = Ranking(ids, list(scores), personal, int(version), timestamp, True)
+            ranking = Ranking(
+                ids, list(scores), min(personal, count), int(version), timestamp, True
+            )
             if filtered or offset:
                 dropped = self._dropped(ids, note)
                 ranking = ranking.page(offset, self._query.n, dropped)

@@ -55,6 +55,8 @@ def test_lists_are_those_of_the_library(ask, model):
         "recommend nobody -n2": model.recommend("nobody", 2),
         "recommend-for i1 --rated i2=1": model.recommend_for(["i1", ("i2", 1)]),
         "trending -n 3 --tag odd": model.trending(3, tags="odd"),
+        "recommend u1 --all-tags odd --exclude-tag even": model.recommend("u1", tags="odd"),
+        "recommend-users i2 -n 4": model.recommend_users("i2", 4),
         "recommend-again u1 -n 4": model.recommend_again("u1", 4),
         "similar-users u2 --least": model.similar_users("u2", least=True),
         "similar-items i2 --tag even": model.similar_items("i2", tags="even"),
@@ -172,3 +174,23 @@ def test_ids_and_titles_stay_text(gpucf, client):
     assert {e["id"] for e in gpucf.json("recommend", "a")[0]["entries"]} == {odd, "x,y"}
     assert "x,y" not in gpucf("recommend", "a", "--exclude", "x,y")
     assert gpucf.error("similar-users", odd).isprintable()
+
+
+def test_stock_and_search(gpucf, files):
+    gpucf("load", files[0], "--items", files[1])
+    assert gpucf.json("hide-items", "i1", "i11", "i2")["version"] == 2
+    gpucf("show-items", "i2")
+    assert gpucf.json("hidden-items") == ["i1", "i11"]
+    first = {"id": "i1", "title": "Film 1", "tags": ["odd"], "hidden": True}
+    assert gpucf.json("search-items", "film 1", "-n", 1) == gpucf.json("items", "i1") == [first]
+    assert gpucf("items", "i1", "i2").splitlines() == [
+        "id  title   tags  hidden",
+        "i1  Film 1  odd   yes",
+        "i2  Film 2  even",
+    ]
+
+
+def test_a_shrunk_score_is_not_called_a_cosine(offline, files):
+    source = ("--ratings", files[0], "--set", "similar_items.shrink=5")
+    assert "cosine" not in offline("similar-items", "i1", *source)
+    assert offline("item-similarity", "i1", "i2", *source).startswith("similarity 0.")

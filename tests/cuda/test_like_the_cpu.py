@@ -19,6 +19,8 @@ QUERIES = {
     "recommend_many": lambda r: r.recommend_many(["u2", "nobody", "u3"], ALL, include_seen=True),
     "recommend_for": lambda r: r.recommend_for({"i1": 5, "i2": 1, "none": 3}, ALL),
     "recommend_again": lambda r: r.recommend_again("u1", ALL),
+    "recommend_users": lambda r: r.recommend_users("i1", ALL),
+    "search_items": lambda r: r.search_items("i1"),
     "trending": lambda r: r.trending(ALL),
     "explain": lambda r: [r.explain("u1", "i3"), r.explain("u1", "i3", about="prediction")],
     "similar_users": lambda r: r.similar_users("u1", ALL, least=True),

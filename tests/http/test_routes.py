@@ -14,6 +14,10 @@ QUERIES = [
     ("recommend", {"user": "Dan", "only": ["Batman", "X-Men"], "include_seen": True}),
     ("recommend", {"user": "nobody"}),
     ("trending", {"n": 2, "exclude": ["Batman"]}),
+    ("recommend_users", {"item": "Star Wars", "exclude": ["Dan"]}),
+    ("search_items", {"text": "t", "n": 2}),
+    ("recommend", {"user": "Dan", "titles": True, "exclude_tags": ["a", "b"]}),
+    ("hidden_items", {}),
     ("recommend_again", {"user": "Alice", "n": 2}),
     ("similar_users", {"user": "Alice", "least": True}),
     ("similar_items", {"item": "Batman", "n": 2}),
@@ -42,6 +46,8 @@ def assert_same(sent, result):
     elif isinstance(result, list):
         for one, expected in zip(sent, result, strict=True):
             assert_same(one, expected)
+    elif isinstance(sent, list):
+        assert sent == list(result)
     elif isinstance(result, tuple):
         assert sent.keys() >= set(result._fields)
         for name, value in sent.items():
