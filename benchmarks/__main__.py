@@ -50,8 +50,9 @@ def rows_of(suite: str, options: argparse.Namespace) -> Iterator[Row]:
                 shape, options.works, options.device, options.whole, memory_bytes=budget
             )
     elif suite == "http":
-        cached, bare = http_rate.rates()
+        cached, bare, parsed = http_rate.rates()
         yield service.measure("cached top 10 over HTTP", cached, "/s", "bare FastAPI route", bare)
+        yield service.measure("the same", cached, "/s", "that route, parsed by FastAPI", parsed)
     else:
         runs = {
             "prediction": prediction.run,

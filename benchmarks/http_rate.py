@@ -21,16 +21,24 @@ from tests.services import Server, stop, work_off
 # The same uvicorn set-up as `gpucf serve`, and the least that a route can do.
 _BARE_SERVER = """
 import logging, sys
+from typing import Annotated
 import redis.asyncio
-from fastapi import FastAPI, Response
-from gpucf.http import ServerOptions, serve
+from fastapi import FastAPI, Query, Response
+from gpucf.calls.rankings import Recommend
+from gpucf.http.options import ServerOptions
+from gpucf.http.server import serve
 
 logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")
+Recommend.model_config["defer_build"] = False
 app, store = FastAPI(), redis.asyncio.Redis.from_url(sys.argv[1])
 
 @app.get("/bare")
 async def bare(user: str):
     return Response(await store.get(user), media_type="application/json")
+
+@app.get("/parsed")
+async def parsed(query: Annotated[Recommend, Query()]):
+    return Response(await store.get(query.user), media_type="application/json")
 
 serve(app, ServerOptions(port=0))
 """
@@ -41,16 +49,18 @@ class Rates(NamedTuple):
 
     cached: float
     bare: float
+    parsed: float  # the bare route, with FastAPI parsing the options of `recommend`
 
 
 def rates(seconds: int = 2, rounds: int = 3) -> Rates:
-    """The medians of rounds that take turns. Both routes send the same ten recommendations."""
+    """The medians of rounds that take turns. All routes send the same ten recommendations."""
     with closing(Server()) as server, Client(server.url) as client:
         client.rate_many(np.random.default_rng(0).integers(1, (500, 1000, 6), (20_000, 3)).tolist())
         client.recompute()
         work_off(server.url, device="cpu")
         with serving(server.url) as api, _bare_server(server.url) as bare_url:
-            urls = (f"{api.url}/v1/default/recommend?user=1&n=10", f"{bare_url}/bare?user=1")
+            routes = (f"{api.url}/v1/default/recommend", f"{bare_url}/bare", f"{bare_url}/parsed")
+            urls = [f"{route}?user=1&n=10" for route in routes]
             reply = httpx.get(urls[0]).raise_for_status()
             assert reply.json()["cached"]
             server.redis.set("1", reply.content)
@@ -77,5 +87,4 @@ def _wrk(url: str, seconds: int) -> float:
 
 
 if __name__ == "__main__":
-    cached, bare = rates()
-    print(f"cached {cached:,.0f}/s, bare {bare:,.0f}/s, ratio {cached / bare:.2f}")
+    print(", ".join(f"{name} {rate:,.0f}/s" for name, rate in rates()._asdict().items()))

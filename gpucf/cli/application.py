@@ -8,6 +8,7 @@ import io
 import os
 import re
 import sys
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cache, wraps
 from typing import Annotated, Any, NoReturn
@@ -15,7 +16,6 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from gpucf.cli.declared import Declared
 from gpucf.cli.terminal import one_line
 from gpucf.errors import GpucfError
 
@@ -25,12 +25,21 @@ _INTERRUPTED, _PIPE_CLOSED = 130, 141
 _OBJECTS_BEFORE_COLLECTING, _THRESHOLDS = 300_000, gc.get_threshold()
 
 
+class Group(ABC):
+    """Parameters that are made at run time. Its call turns their values into one."""
+
+    __signature__: inspect.Signature
+
+    @abstractmethod
+    def __call__(self, **values: Any) -> Any: ...
+
+
 def _fail(message: str, status: int = 1) -> NoReturn:
     print(f"gpucf: {one_line(message)}", file=sys.stderr)
     sys.exit(status)
 
 
-class _Group(TyperGroup):
+class _Program(TyperGroup):
     def main(self, *arguments: Any, **options: Any) -> NoReturn:
         if isinstance(sys.stdout, io.TextIOWrapper):  # a title may not fit the locale's encoding
             sys.stdout.reconfigure(errors="backslashreplace")
@@ -83,7 +92,7 @@ class _Command(TyperCommand):
 
 app = typer.Typer(
     name="gpucf",
-    cls=_Group,
+    cls=_Program,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -109,7 +118,7 @@ def add(panel: str, *commands: Callable[..., None]) -> None:
     """Register commands under a heading of the help.
 
     A parameter whose type is a dataclass stands for that class's fields, as options, and one
-    that is `Declared` for those of a call.
+    that is annotated with a `Group` for that group's.
     """
     for command in commands:
         name = command.__name__.replace("_", "-")
@@ -165,6 +174,6 @@ def _call(owner: Callable[..., Any], values: dict[str, Any]) -> Any:
 
 def _group_of(parameter: inspect.Parameter) -> Callable[..., Any] | None:
     kind = parameter.annotation
-    if isinstance(declared := getattr(kind, "__metadata__", [None])[0], Declared):
+    if isinstance(declared := getattr(kind, "__metadata__", [None])[0], Group):
         return declared
     return kind if isinstance(kind, type) and dataclasses.is_dataclass(kind) else None

@@ -9,6 +9,7 @@ from pydantic.fields import FieldInfo
 
 from gpucf.calls.arguments import is_plural
 from gpucf.calls.declaring import Call
+from gpucf.cli.application import Group
 from gpucf.cli.options import option
 from gpucf.limits import MAX_ID_LENGTH
 
@@ -22,7 +23,7 @@ _OPTIONAL_ARGUMENTS = ("amount", "by")
 _WITH_COMMAS = ("only", "exclude")
 
 
-class Declared:
+class Declared(Group):
     """As `Annotated[dict, Declared(call)]`, a parameter that gets the fields that were given."""
 
     def __init__(self, call: type[Call], without: Sequence[str] = ()) -> None:

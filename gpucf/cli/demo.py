@@ -12,7 +12,6 @@ import typer
 
 from gpucf.calls.rankings import ListQuery, Recommend, SimilarUsers
 from gpucf.cli import showing
-from gpucf.cli.logs import Logs
 from gpucf.cli.options import Compute, ReaderWithItems, Server, Service, option
 from gpucf.cli.output import Output
 from gpucf.cli.processes import flags, supervised
@@ -57,7 +56,7 @@ def demo(
         say("Starting Redis and a worker. The first start compiles kernels, and takes longer.")
         supervisor = stack.enter_context(supervised(Server(data_dir=folder)))
         for place in places(compute.device, compute.backend, workers=1, threads=None):
-            quiet = flags(Logs(log_level="warning"))
+            quiet = flags({"log_level": "warning"})
             supervisor.add_worker(place, [f"--backend={compute.backend}", *quiet])
         with progress("starting"):
             [worker] = supervisor.wait_until_ready()

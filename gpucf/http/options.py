@@ -27,13 +27,20 @@ Token = Annotated[SecretStr, AfterValidator(_fit_for_header)]
 
 
 class ServerOptions(Checked):
-    host: str = "127.0.0.1"
-    port: Annotated[int, Field(ge=0, le=65_535)] = 8000
-    token: Token | None = None
-    read_token: Token | None = None
-    max_body_mib: Annotated[int, Field(ge=1)] = 16
-    timeout_s: Annotated[float, Field(gt=0)] = 30.0
-    read_timeout_s: Annotated[float, Field(gt=0)] = 30.0
+    host: str = Field(
+        default="127.0.0.1", description="Its address. Any but loopback needs a token"
+    )
+    port: int = Field(default=8000, ge=0, le=65_535, description="0 picks a free one")
+    token: Token | None = Field(
+        default=None,
+        description="Lets callers read and write. Prefer the variable: `ps` shows arguments",
+    )
+    read_token: Token | None = Field(default=None, description="Lets callers only read")
+    max_body_mib: int = Field(default=16, ge=1, description="The largest body taken")
+    timeout_s: float = Field(default=30.0, gt=0, description="How long a query waits for a worker")
+    read_timeout_s: float = Field(
+        default=30.0, gt=0, description="How long a caller may stall, in sending or in reading"
+    )
 
     @model_validator(mode="after")
     def _guarded(self) -> Self:

@@ -11,9 +11,9 @@ from typer.main import get_command
 
 from gpucf.cli import app
 from gpucf.cli.logs import Logs
-from gpucf.cli.processes import Limits
 from gpucf.cli.terminal import table
 from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker import Worker
 from tests.commands import PROGRAM, environment, run_process
 
 COMMANDS = get_command(app).commands
@@ -76,14 +76,18 @@ def test_the_manual_names_every_command():
     assert [name for name in COMMANDS if not re.search(f"`{name}[` ]", MANUAL.read_text())] == []
 
 
-def test_a_worker_takes_every_option():
-    limits = Limits(memory="4GB", lease=2, job_timeout=3, result_ttl=4, failure_ttl=5)
-    rest = {"name": "w", "queue": "bulk", "device": "cpu", "backend": "torch", "threads": 1}
-    options = limits.worker_options(**rest)
+def test_a_worker_takes_every_option(offline, monkeypatch):
+    started = []
+    monkeypatch.setattr(Logs, "set_up", lambda _: None)
+    monkeypatch.setattr(Worker, "__init__", lambda _, url, options: started.append(options))
+    monkeypatch.setattr(Worker, "work", lambda _: None)
+    limits = "--memory 4GB --lease 2 --job-timeout 3 --result-ttl 4 --failure-ttl 5"
+    offline("worker", *f"{limits} --name w --queue bulk --threads 1".split())
+    [options] = started
     assert options.model_fields_set == WorkerOptions.model_fields.keys()
     assert (options.memory_bytes, options.lease_s, options.failure_ttl_s) == (4e9, 2, 5)
-    assert Limits(memory="512MiB").worker_options().memory_bytes == 512 << 20
-    assert Limits(memory="2g").worker_options().memory_bytes == 2e9
+    assert WorkerOptions.of(memory="512MiB").memory_bytes == 512 << 20
+    assert WorkerOptions.of(memory="2g").memory_bytes == 2e9
 
 
 def imported(folder, *words, **variables):

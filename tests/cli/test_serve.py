@@ -8,18 +8,12 @@ import psutil
 import pytest
 
 from gpucf.cli import app
-from gpucf.cli.serve import Http
-from gpucf.http import ServerOptions
 from tests.http.servers import SERVE, environment, serving
 from tests.services import wait_until
 
 
-def test_the_options_have_the_servers_defaults():
-    assert ServerOptions.of(**vars(Http())) == ServerOptions()
-
-
 def test_another_address_without_a_token_is_refused(monkeypatch, capsys):
-    monkeypatch.setattr("gpucf.http.serve", lambda *_: pytest.fail("it went on to listen"))
+    monkeypatch.setattr("gpucf.http.server.serve", lambda *_: pytest.fail("it went on to listen"))
     monkeypatch.setenv("GPUCF_HOST", "0.0.0.0")
     monkeypatch.setenv("GPUCF_TOKEN", "")  # as Compose passes a variable that is not set
     monkeypatch.delenv("GPUCF_READ_TOKEN", raising=False)
