@@ -66,7 +66,7 @@ class Endpoint:
         own = {key: options.pop(f"sentinel_{key}", None) for key in ("username", "password")}
         if to_bool(options.pop("sentinel_ssl", scheme.lower() == "rediss")):
             tls = {key: value for key, value in options.items() if key.startswith("ssl_")}
-            own |= tls | {"ssl": True}
+            own |= _checking_host(tls) | {"ssl": True}
         self.sentinel_options = own
         return options
 
@@ -77,8 +77,14 @@ def _options(url: str) -> dict[str, Any]:
     is_bare_path = parts.scheme == "unix" and not parts.netloc
     if not is_bare_path and "@" in parts.path + parts.query + parts.fragment:
         raise ValueError
-    options = parse_url(url)
-    return {key: value for key, value in options.items() if key not in _IGNORED}
+    options = {key: value for key, value in parse_url(url).items() if key not in _IGNORED}
+    return _checking_host(options) if parts.scheme == "rediss" else options
+
+
+def _checking_host(tls: dict[str, Any]) -> dict[str, Any]:
+    """Before 6.0, redis-py accepts another host's certificate unless it is told not to."""
+    checks = tls.get("ssl_cert_reqs") != "none" and tls.get("ssl_check_hostname", True)
+    return tls | {"ssl_check_hostname": checks}
 
 
 def _address(text: str) -> Address:

@@ -1,6 +1,7 @@
 """Round trips on redis-py's pools, blocking and asyncio. Only silence times out, not a transfer."""
 
 import asyncio
+import inspect
 import os
 import threading
 import time
@@ -10,7 +11,6 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
-import hiredis
 import redis
 from redis import exceptions
 
@@ -19,11 +19,13 @@ from gpucf.store.exchanges import Exchanges
 from gpucf.store.faults import CLUSTER_PROBE, is_passing
 from gpucf.store.operations import Command
 from gpucf.store.sentinels import Sentinels, blocking_pool
+from gpucf.store.wire import packed
 
 _CLOSE_IDLE_EVERY_S = 30.0
-_PIECE_BYTES = 1 << 18  # each has its own time limit
-_UPLOAD_BYTES_PER_S = 4 << 20  # Redis is silent while buffers drain and it stores a large command
 _GRACE_S = 0.05  # a loop that was held up may see a timer before the bytes that came in time
+# Before 5.3, redis-py's pools demand a command's name, which they ignore. Later ones warn of it.
+_NAME = inspect.signature(redis.ConnectionPool.get_connection).parameters.get("command_name")
+_ANY_COMMAND = ("PING",) if _NAME and _NAME.default is _NAME.empty else ()
 
 
 class BlockingExchanges(Exchanges):
@@ -70,10 +72,10 @@ class BlockingExchanges(Exchanges):
                 timer.start()
 
     async def _round_trip(self, commands: list[Command], silence_s: float) -> list[Any]:
-        connection = self._pool.get_connection()
+        connection = self._pool.get_connection(*_ANY_COMMAND)
         replies: list[Any] = []
         try:
-            pieces, upload_s = _packed(commands)
+            pieces, upload_s = packed(commands)
             connection.send_packed_command(pieces, check_health=False)
             for _ in commands:
                 try:
@@ -116,7 +118,7 @@ class AsyncExchanges(Exchanges):
 
     async def _greet(self, connection: Any) -> None:
         with self._patience.greeting(connection):
-            await connection.on_connect()
+            await redis.asyncio.Connection.on_connect(connection)  # see _UnixConnection
             await connection.send_command(*CLUSTER_PROBE)
             with suppress(exceptions.NoPermissionError):
                 await connection.read_response()
@@ -139,8 +141,8 @@ class AsyncExchanges(Exchanges):
         busy_s, connection, replies = self._patience.busy_s, None, []
         try:
             async with asyncio.timeout(None) as limit:
-                connection = await _watched(self._pool.get_connection(), limit, busy_s)
-                pieces, upload_s = _packed(commands)
+                connection = await _watched(self._pool.get_connection(*_ANY_COMMAND), limit, busy_s)
+                pieces, upload_s = packed(commands)
                 for piece in pieces:
                     await _watched(connection.send_packed_command([piece], False), limit, busy_s)
                 for _ in commands:
@@ -170,10 +172,17 @@ class AsyncExchanges(Exchanges):
         await asyncio.sleep(seconds)
 
 
+class _UnixConnection(redis.asyncio.UnixDomainSocketConnection):
+    async def on_connect(self) -> None:
+        """Left to `_greet`. Before 6.0, redis-py calls it earlier too, and garbles its errors."""
+
+
 class _AsyncPool(redis.asyncio.ConnectionPool):
     """Follows the primary, and lists idle connections, as `disconnect` can hit one just taken."""
 
     def __init__(self, sentinels: Sentinels | None, **options: Any) -> None:
+        if "path" in options:
+            options["connection_class"] = _UnixConnection
         super().__init__(**options)
         self.idle: set[Any] = set()
         self._sentinels = sentinels
@@ -190,22 +199,6 @@ class _AsyncPool(redis.asyncio.ConnectionPool):
     async def release(self, connection: Any) -> None:
         self.idle.add(connection)
         await super().release(connection)
-
-
-def _packed(commands: list[Command]) -> tuple[list[Any], float]:
-    """The pieces to send, and the further time that their size allows for the reply."""
-    try:  # redis-py's own way would add a twentieth to a cached read
-        packed = b"".join(map(hiredis.pack_command, commands))
-    except TypeError:
-        plain: list[Command] = [
-            tuple(bytes(word) if isinstance(word, bytearray) else word for word in command)
-            for command in commands
-        ]
-        packed = b"".join(map(hiredis.pack_command, plain))
-    if (size := len(packed)) <= _PIECE_BYTES:
-        return [packed], 0
-    pieces = [memoryview(packed)[at : at + _PIECE_BYTES] for at in range(0, size, _PIECE_BYTES)]
-    return pieces, size / _UPLOAD_BYTES_PER_S
 
 
 def _reply(connection: Any, further_s: float) -> Any:

@@ -75,9 +75,9 @@ class Sentinels(Sentinel):
 class _PrimaryPool(SentinelConnectionPool):
     """Its base asks the Sentinels only for a new connection. A change closes the idle ones."""
 
-    def get_connection(self, *_: Any, **__: Any) -> Any:
+    def get_connection(self, *args: Any, **options: Any) -> Any:
         self.get_master_address()  # type: ignore[no-untyped-call]
-        return super().get_connection()
+        return super().get_connection(*args, **options)
 
 
 def blocking_pool(
