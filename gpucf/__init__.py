@@ -1,6 +1,8 @@
 """Exact, always-fresh collaborative filtering on GPU or CPU."""
 
+import sys
 from importlib import import_module
+from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -77,6 +79,23 @@ __all__ = [
 
 # Names load on first use, cheapest module first, so that apps never pay for torch.
 _MODULES = ("errors", "results", "settings", "client", "engine.recommender", "evaluation")
+_NOT_IN_THE_CLIENT = ("Recommender", "evaluate", "tune")
+
+
+def _is_client_only() -> bool:
+    """Whether this is gpucf-client. Run from a checkout, that has the engine but not its torch."""
+    return not all(name in sys.modules or find_spec(name) for name in ("gpucf.engine", "torch"))
+
+
+def _full_package_needed(what: str) -> str:
+    return (
+        f"{what} needs the full gpucf package, and this environment has only the clients; run "
+        "`pip uninstall gpucf-client`, and then `pip install .` in gpucf's repository"
+    )
+
+
+if not TYPE_CHECKING and _is_client_only():  # `import *` and `help` load every listed name
+    __all__ = [name for name in __all__ if name not in _NOT_IN_THE_CLIENT]
 
 
 def __getattr__(name: str) -> object:
@@ -85,6 +104,8 @@ def __getattr__(name: str) -> object:
             if found := getattr(import_module(f"{__name__}.{module}"), name, None):
                 globals()[name] = found
                 return found
+    if name in _NOT_IN_THE_CLIENT:  # `from gpucf import` would drop an AttributeError's message
+        raise ImportError(_full_package_needed(f"gpucf.{name}"))
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

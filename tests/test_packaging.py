@@ -1,18 +1,12 @@
 """Each way to install gpucf runs the main job, away from the checkout and with no extras."""
 
-import ast
 import json
-import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import tarfile
 import tomllib
-import venv
 import zipfile
-from importlib import metadata
-from pathlib import Path
 
 import httpx
 import pytest
@@ -23,9 +17,9 @@ from packaging.utils import canonicalize_name
 from gpucf.kernels.cpu import NumbaBackend
 from tests.commands import environment
 from tests.films import write_films
+from tests.installing import ROOT, Environment, borrow, build, imported_by
 from tests.services import free_port, stop, wait_until
 
-ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 SOURCES = {
     path.relative_to(ROOT).as_posix()
@@ -38,30 +32,7 @@ KERNEL_CACHE = "gpucf/kernels/cpu/__pycache__"
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """An sdist, and the wheel that is made from it."""
-    folder = tmp_path_factory.mktemp("dist")
-    subprocess.run([sys.executable, "-m", "build", "-n", "-o", folder, ROOT], check=True)
-    return {"wheel": next(folder.glob("*.whl")), "sdist": next(folder.glob("*.tar.gz"))}
-
-
-def borrow(requirements, folder):
-    """Link into `folder` what these need of the tests' environment, and nothing else."""
-    folder.mkdir()
-    waiting, seen = list(map(Requirement, requirements)), set()
-    while waiting:
-        requirement = waiting.pop()
-        if (key := (requirement.name, *requirement.extras)) in seen:
-            continue
-        seen.add(key)
-        found = metadata.distribution(requirement.name)
-        for top in {file.parts[0] for file in found.files} - {"..", "__pycache__"}:
-            if not (folder / top).is_symlink():
-                (folder / top).symlink_to(found.locate_file(top))
-        for needed in map(Requirement, found.requires or ()):
-            extras = ["", *requirement.extras]
-            if not needed.marker or any(needed.marker.evaluate({"extra": e}) for e in extras):
-                waiting.append(needed)
-    return folder
+    return build(ROOT, tmp_path_factory.mktemp("dist"))
 
 
 @pytest.fixture(scope="module")
@@ -74,16 +45,11 @@ def install(tmp_path_factory):
     NumbaBackend(torch.device("cpu")).warm_up()
 
     def install(source):
-        folder = tmp_path_factory.mktemp("venv")
-        venv.create(folder, symlinks=True)
-        pip = [folder / "bin/python", "-m", "pip", "install", "--no-deps", "--no-build-isolation"]
-        env = os.environ | {"PYTHONPATH": str(tools)}
-        subprocess.run([*pip, "--no-index", source], cwd=folder, env=env, check=True)
-        packages = Path(sysconfig.get_path("purelib", "venv", {"base": folder}))
-        (packages / "borrowed.pth").write_text(f"{libraries}\n")
+        fresh = Environment(tmp_path_factory.mktemp("venv"), tools, libraries)
+        fresh.install(source)
         for compiled in (ROOT / KERNEL_CACHE).glob("*.nb?"):  # Numba checks that they still fit
-            shutil.copy(compiled, packages / KERNEL_CACHE)
-        return folder / "bin/gpucf"
+            shutil.copy(compiled, fresh.packages / KERNEL_CACHE)
+        return fresh.folder / "bin/gpucf"
 
     return install
 
@@ -156,13 +122,8 @@ def test_the_sdist_holds_the_sources_and_no_more(built):
 
 
 def test_the_imported_packages_are_the_declared_ones():
-    imported = set()
-    for name in SOURCES:
-        for node in ast.walk(ast.parse((ROOT / name).read_text() if name.endswith(".py") else "")):
-            if isinstance(node, ast.Import):
-                imported |= {alias.name.partition(".")[0] for alias in node.names}
-            elif isinstance(node, ast.ImportFrom) and not node.level:
-                imported.add(node.module.partition(".")[0])
+    sources = [(ROOT / name).read_text() for name in SOURCES if name.endswith(".py")]
+    imported = {name.partition(".")[0] for source in sources for name in imported_by(source)}
     imported -= {*sys.stdlib_module_names, "gpucf", "gpucf_workers"}
     imported -= {"triton", "pandas"}  # one comes with CUDA torch; the other is for type checkers
     declared = {Requirement(line).name for line in PROJECT["dependencies"]}

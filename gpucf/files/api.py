@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -49,6 +50,7 @@ def read_source(
 
 def read_ratings(source: Any, options: ReadOptions = _DEFAULTS) -> RatingsFile:
     """From a path, "-" for standard input, or a pandas, polars, Arrow or numpy table."""
+    _need_arrow()
     from gpucf.files.ratings import ratings_of
     from gpucf.files.sources import open_sheet
     from gpucf.files.wide import melted
@@ -76,6 +78,7 @@ def as_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
 
 def read_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
     """Titles and tags from a path, "-" or a table. Where an id repeats, its last row counts."""
+    _need_arrow()
     from gpucf.files.items import items_of
     from gpucf.files.sources import open_sheet
 
@@ -93,6 +96,7 @@ def write_table(
 
     The format follows from the suffix, and is CSV without one. A file appears whole or not at all.
     """
+    _need_arrow()
     from gpucf.files.writing import write_batches
 
     return write_batches(batches, os.fspath(destination), format)
@@ -100,9 +104,19 @@ def write_table(
 
 def ratings_batches(ratings: Interactions, rows: int = 500_000) -> Iterator["pa.Table"]:
     """Tables that load back as these interactions; one empty table if there are none."""
+    _need_arrow()
     from gpucf.files.export import batches_of
 
     return batches_of(ratings, rows)
+
+
+def _need_arrow() -> None:
+    if not find_spec("pyarrow"):
+        raise ModuleNotFoundError(
+            "files, tables and rows with column names of their own need pyarrow; install it, or "
+            "gpucf-client with its `files` extra",
+            name="pyarrow",
+        )
 
 
 def _needs_reading(rows: list[Any], keys: Set[str], options: ReadOptions) -> bool:
