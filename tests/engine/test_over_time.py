@@ -38,6 +38,13 @@ def test_the_blend_follows_its_formula(build, memory_bytes, monkeypatch):
     assert_matches(model.recommend_for([ORACLE.items[at] for at in cart]), expected, 10)
 
 
+def test_a_cart_halves_a_trend_that_was_not_set():
+    cart, halved = ORACLE.items[:2], {"trend": auto.TIMED.trend / 2}
+    found = Recommender(LOG).recommend_for(cart)
+    assert found == Recommender(LOG, recommend=halved).recommend_for(cart)
+    assert found != Recommender(LOG, recommend={"trend": auto.TIMED.trend}).recommend_for(cart)
+
+
 def test_nearby_and_trending_follow_theirs(build):
     model = build(LOG, recommend={"method": "nearby", "half_life": 0.2})
     history = ORACLE.histories["u1"]

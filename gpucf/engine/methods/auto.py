@@ -48,6 +48,7 @@ _BY_TIME = ("half_life", "recency", "trend")
 _TABLE_K = 300
 _TABLE_KEYS = ("method", "neutral", "regularisation", "centre", "shrink", "norm_power")
 _USER_RECENCY = 0.5  # of `recency`: a taste lasts longer than what leads from one item to the next
+_CART_TREND = 0.5  # of `trend`: a cart says what is wanted now, and a stored history may be old
 _FEWEST_PAIRS_FOR_EASE, _MOST_PAIRS_FOR_EASE = 2000, 1_000_000
 _MOST_PAIRS_TO_LEARN_WHEN_ASKED = 2_000_000
 
@@ -75,6 +76,8 @@ class Auto(Method):
     def score(self, audience: Audience) -> Scores:
         model = audience.model
         blend, top = _in_force(model), model.fit.top_liking
+        if audience.users is None and model.settings.recommend.trend is None:
+            blend = blend._replace(trend=blend.trend * _CART_TREND)
         boosts = model.trends.boosts(blend.trend, blend.popularity)
         terms = []
         if blend.user_share:
