@@ -1,9 +1,9 @@
 """Statistics of the ratings as they were at one moment, each worked out when first needed."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from dataclasses import replace
-from typing import NamedTuple, Protocol, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ from gpucf.data.runs import ByUser
 from gpucf.data.scale import Scales, cautious_neutral_point, in_order, neutral_point, scales_of
 from gpucf.data.times import are_timed
 from gpucf.engine.matrix import OTHER, Matrix, on_host
+from gpucf.engine.memo import Reuse, anew
 from gpucf.engine.rows import padded, resized
 from gpucf.engine.signal import Signal
 from gpucf.engine.uses import Reader
@@ -26,8 +27,6 @@ from gpucf.kernels.transfer import to_host
 from gpucf.results import Choice, Side
 from gpucf.settings import Feedback, Scale, Settings, Weighting
 
-T = TypeVar("T")
-
 HALF_LIFE = 0.01  # of the uses, unless another is set or chosen
 
 _BIAS_ROUNDS = 5
@@ -36,15 +35,6 @@ _RECOMMEND_SHRINK = 10
 _SIMILAR_ITEMS_SHRINK = 25
 _NO_SHRINK_RATINGS = 100
 _FULL_SHRINK_RATINGS = 1000  # up to here every write refits, so the shrink never lags
-
-
-class Reuse(Protocol):
-    def __call__(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """`compute`'s result, or an earlier one under that key on the same data."""
-
-
-def _anew(key: Hashable, compute: Callable[[], T]) -> T:
-    return compute()
 
 
 class Biases(NamedTuple):
@@ -66,7 +56,7 @@ class Fit:
     ) -> None:
         """With no records, each of the matrix's values is a rating or total with no time."""
         self.choice = choice
-        self.reuse: Reuse = _anew  # a search over settings keeps what several of them share
+        self.reuse: Reuse = anew  # a search over settings keeps what several of them share
         self._records, self._events = records, events
         self.settings = settings
         self.rating_count = len(matrix)

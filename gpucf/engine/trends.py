@@ -1,16 +1,12 @@
 """A model's trend, worked out when first needed and kept up with the writes since the fit."""
 
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar, cast
-
 from torch import Tensor
 
 from gpucf.data.blocks import give_back_memory
 from gpucf.engine.fit import Fit
+from gpucf.engine.memo import Memo
 from gpucf.engine.trend import Edit, Floats, Trend
 from gpucf.kernels.transfer import to_device
-
-T = TypeVar("T")
 
 _MOST_WAITING_EDITS = 256
 _ALL_TIME_WEIGHT = 1e-6  # so that items with no recent use still go by their all-time use
@@ -24,7 +20,7 @@ class Trends:
         self._trend: Trend | None = None
         self._joined: list[Edit] = []
         self._waiting: list[Edit] = []
-        self._derived: dict[Hashable, Any] = {}
+        self._derived = Memo()
 
     def note(self, edit: Edit) -> None:
         self._waiting.append(edit)
@@ -34,7 +30,7 @@ class Trends:
 
     def demand(self) -> Floats:
         """Per item, its share of recent use."""
-        return self._once("demand", self._demand)
+        return self._derived(("demand", self._size()), self._demand)
 
     def boosts(self, trend: float, popularity: float) -> Tensor | None:
         """Per item, its rise to the power `trend`, times its uses to the power `popularity`."""
@@ -46,7 +42,9 @@ class Trends:
                 boosts *= current.counts(size).clip(1) ** popularity
             return to_device(boosts, self._fit.backend.device)
 
-        return self._once((trend, popularity), multiply) if trend or popularity else None
+        if not (trend or popularity):
+            return None
+        return self._derived((trend, popularity, self._size()), multiply)
 
     def _demand(self) -> Floats:
         current, size = self._current(), self._size()
@@ -69,11 +67,6 @@ class Trends:
         if self._waiting:
             self._joined.append(Edit.joined(self._waiting))
             self._waiting = []
-
-    def _once(self, key: Hashable, derive: Callable[[], T]) -> T:
-        if (key := (key, self._size())) not in self._derived:
-            self._derived[key] = derive()
-        return cast(T, self._derived[key])
 
     def _size(self) -> int:
         return self._fit.ids["item"].capacity

@@ -40,7 +40,9 @@ def pair(request):
         source, model = on_cpu._model, on_gpu._model
         for name in source.method.tables(source.fit):  # the interpreter is slow to learn them
             table = labelled_table(source.matrix.ids["item"], source.table(name))
-            model._tables[name] = adopt_table(model.backend, model.matrix.ids["item"], table)
+            model.learned.by_name[name] = adopt_table(
+                model.backend, model.matrix.ids["item"], table
+            )
         for each in (on_gpu, on_cpu):
             each.hide_item("i1")
             each.rate("u0", "i2", 4)

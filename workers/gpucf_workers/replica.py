@@ -162,7 +162,7 @@ class Replica:
     def clear(self) -> None:
         self.position = Position()
         self.model = Model.of(self._backend, Interactions.empty(), Settings(), Meaning())
-        self.model.shares_tables = self._make_room is not None
+        self.model.learned.is_shared = self._make_room is not None
         self._unreported: list[Removal] = []
 
     def _report(self, reported: int) -> None:

@@ -49,7 +49,7 @@ def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
         choice = None
     elif not is_current and (choose_anew or (_has_outgrown_choice(model) and not is_awaited)):
         choice = choose(view)
-    view = model if is_current and not model.table_lag else view.under(model.settings, choice)
+    view = model if is_current and not model.learned.lag else view.under(model.settings, choice)
     items = view.matrix.ids["item"]
     tables = {
         name: labelled_table(items, view.table(name)) for name in view.method.tables(view.fit)
@@ -59,7 +59,7 @@ def prepare_refit(model: Model, now: int, choose_anew: bool) -> Write:
 
 def wants_refit(model: Model) -> bool:
     """Whether writes, or a change of settings, have left a choice or a table to be made."""
-    if model.table_lag or model.awaits_tables():
+    if model.learned.lag or model.awaits_tables():
         return True
     if not all(map(model.has_table, model.method.tables(model.fit))):
         return True
