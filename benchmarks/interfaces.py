@@ -37,6 +37,7 @@ FEATURES = {
     "rate": ("user", "item", "rating"),
     "record": ("user", "item", "event"),
     "hide_item": ("item",),
+    "merge_users": ("source", "into"),
     "delete_user": ("user",),
 }
 

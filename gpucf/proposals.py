@@ -60,6 +60,11 @@ def _(change: changes.DeleteItem) -> Proposal:
 
 
 @proposal_of.register
+def _(change: changes.MergeUsers) -> Proposal:
+    return Proposal(Write("merge_users", ids=(change.source, change.into)))
+
+
+@proposal_of.register
 def _(change: changes.HideItem) -> Proposal:
     return Proposal(Write("hide", ids=(change.item,)))
 

@@ -29,6 +29,7 @@ WriteKind = Literal[
     "replace",
     "delete_user",
     "delete_item",
+    "merge_users",  # its ids are the source and the account
     "hide",
     "show",
     "describe",

@@ -12,6 +12,14 @@ class Row(NamedTuple):
     event: str | None
 
 
+def _united(own, moved):
+    def set_at(rows):
+        return max((row.time or 0 for row in rows if row.event is None), default=-1)
+
+    winner, other = (own, moved) if set_at(own) > set_at(moved) else (moved, own)
+    return [*winner, *(row for row in other if row.event and (row.time or 0) >= set_at(winner))]
+
+
 class History:
     """Follows the writes of a data set. Live events are kept apart, where gpucf may merge them."""
 
@@ -44,6 +52,13 @@ class History:
                 stored[user, item, value, time, event] -= 1
             elif (user, item) in freshly_set or not self._covered(user, item, time):
                 self.pairs[user, item].append(Row(value, time, event))
+
+    def merge_users(self, source, into):
+        for user, item in list(self.pairs) if source != into else ():
+            if user == source:
+                self.pairs[into, item] = _united(
+                    self.pairs[into, item], self.pairs.pop((user, item))
+                )
 
     def remove(self, is_gone):
         for pair in [pair for pair in self.pairs if is_gone(*pair)]:

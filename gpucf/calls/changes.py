@@ -90,6 +90,16 @@ class DeleteItem(Change):
         return f"deleted item {self.item}"
 
 
+class MergeUsers(Change):
+    """Move all of a visitor's ratings and events to an account. The visitor is then unknown."""
+
+    source: Annotated[User, about("The user whose history moves, if they have any", "visitor-7")]
+    into: Annotated[User, about("The user who gets it, who may be new", "1")]
+
+    def describe(self) -> str:
+        return f"merged user {self.source} into user {self.into}"
+
+
 class HideItem(Change):
     """Keep an item out of every list. Its ratings still count."""
 
@@ -155,6 +165,7 @@ class Changes(Writer[ReceiptT]):
     unrate = _makes(Unrate)
     delete_user = _makes(DeleteUser)
     delete_item = _makes(DeleteItem)
+    merge_users = _makes(MergeUsers)
     hide_item = _makes(HideItem)
     show_item = _makes(ShowItem)
     hide_items = _makes(HideItems)

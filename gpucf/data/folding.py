@@ -35,7 +35,7 @@ def _fold_block(old: Records, new: Records, adding: bool) -> Records:
     if rows.events is None:
         return rows
     if adding:
-        return _live_ones_merged(rows)
+        return live_ones_merged(rows)
     return rows.take(~_already_stored(rows, is_new)) if old.size else rows
 
 
@@ -82,7 +82,7 @@ def _already_stored(rows: Records, is_new: Mask) -> Mask:
     return found
 
 
-def _live_ones_merged(rows: Records) -> Records:
+def live_ones_merged(rows: Records) -> Records:
     """Of the live events of one pair, name, sign and hour, the last that is kept takes the rest."""
     places = rows.column("live").nonzero()[0]
     if len(places) <= _MOST_IN_AN_HOUR:

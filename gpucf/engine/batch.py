@@ -1,25 +1,26 @@
 """Consecutive writes that go into the ledger and the matrix as one change."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple, Self, cast
 
 import numpy as np
 
 from gpucf.data.interactions import Codes
+from gpucf.data.joining import moving
 from gpucf.data.ledger import Change, Ledger
 from gpucf.data.mixing import Effect, Part, mixed
 from gpucf.data.numbering import UNKNOWN, Numbering
-from gpucf.data.records import Pairs, halves, pairs_of
+from gpucf.data.records import NO_RECORDS, Pairs, halves, pairs_of
 from gpucf.data.times import NO_TIMES, Times
 from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.results import Side
 from gpucf.writes import Write
 
-# Per kind of write that can join others: the side whose ids it deletes, or "rows".
+# Per kind of write that can join others: the side whose ids it deletes, "rows" or "merges".
 _FAMILIES = dict.fromkeys(("rate", "record", "unrate"), "rows") | {
     "delete_user": "user",
     "delete_item": "item",
+    "merge_users": "merges",
 }
 
 
@@ -29,6 +30,7 @@ class Removal(NamedTuple):
     deleted: Side | None  # None where the writes named the pairs themselves
     pairs: Pairs
     numberings: dict[Side, Numbering]
+    accounts: Sequence[str] = ()  # that users were merged into, whether or not anything moved
 
     def ids(self, side: Side) -> list[str]:
         positions: Codes = halves(self.pairs)[side == "item"]
@@ -40,26 +42,38 @@ class Aftermath(NamedTuple):
     outdated_items: list[str]  # the others that have lost a deleted user
     deleted_pairs: int
     has_deleted_user: bool
+    accounts: dict[str, bool]  # those of merges, and whether each has ratings
 
 
 def aftermath(matrix: Matrix, removals: Sequence[Removal]) -> Aftermath:
     vanished = {}
     for side in OTHER:
         ids = list({id_ for removal in removals for id_ in removal.ids(side)})
-        vanished[side] = list(compress(ids, (matrix.find(side, ids) == UNKNOWN).tolist()))
+        vanished[side] = [id_ for id_, known in _are_known(matrix, side, ids).items() if not known]
     of_users = [removal for removal in removals if removal.deleted == "user"]
     lost = {item for removal in of_users for item in removal.ids("item")}
     deleted = sum(len(removal.pairs) for removal in removals if removal.deleted)
-    return Aftermath(vanished, list(lost.difference(vanished["item"])), deleted, bool(of_users))
+    accounts = _are_known(matrix, "user", [id_ for each in removals for id_ in each.accounts])
+    outdated = list(lost.difference(vanished["item"]))
+    return Aftermath(vanished, outdated, deleted, bool(of_users), accounts)
+
+
+def _are_known(matrix: Matrix, side: Side, ids: Sequence[str]) -> dict[str, bool]:
+    """Looking applies the side's waiting changes, so it does not look for nothing."""
+    found = (matrix.find(side, ids) != UNKNOWN).tolist() if ids else []
+    return dict(zip(ids, found, strict=True))
 
 
 class Batch:
-    """Either writes of rows, in any mix, or deletions of one side's ids."""
+    """Writes of rows in any mix, or deletions of one side's ids, or merges of distinct users."""
 
     def __init__(self) -> None:
         self._family: str | None = None
         self._parts: list[Part] = []
         self._deleted: set[str] = set()
+        self._merged: set[str] = set()  # sources and accounts
+        self._accounts: list[str] = []
+        self._moves: dict[str, str] = {}  # per source that has ratings, its account
         self._rows = 0
         self._removes = False
 
@@ -73,6 +87,8 @@ class Batch:
         return self._family is not None
 
     def takes(self, write: Write) -> bool:
+        if write.kind == "merge_users" and not self._merged.isdisjoint(write.ids):
+            return False
         return write.kind in _FAMILIES and self._family in (None, _FAMILIES[write.kind])
 
     def stays_within(self, room: int) -> bool:
@@ -87,6 +103,8 @@ class Batch:
             self._parts.append(Part(cast(Effect, write.kind), write.interactions, write.time))
             self._rows += len(write.interactions)
             return len(write.interactions)
+        if write.kind == "merge_users":
+            return self._add_merge(matrix, *write.ids)
         side, ids = cast(Side, self._family), set(write.ids) - self._deleted
         self._deleted |= ids
         return int(matrix.counts(side, matrix.ids[side].find(ids)).sum())
@@ -95,12 +113,25 @@ class Batch:
         """With the times of the rows that it adds."""
         if self._parts:
             return mixed(ledger, self._parts)
+        if self._merged:
+            return moving(ledger, self._moves), NO_TIMES
         cells = matrix.cells_of(cast(Side, self._family), list(self._deleted))
         return ledger.removing(pairs_of(*cells)), NO_TIMES
 
     def removal(self, ledger: Ledger, change: Change) -> Removal | None:
         if not self._removes:
             return None
-        gone = change.pairs[~np.isin(change.pairs, change.after.pairs)]
         numberings = dict(zip(OTHER, (ledger.users, ledger.items), strict=True))
+        if self._merged:  # no item loses its last rating, and writers bar the sources themselves
+            return Removal(None, NO_RECORDS.pairs, numberings, self._accounts)
+        gone = change.pairs[~np.isin(change.pairs, change.after.pairs)]
         return Removal(None if self._parts else cast(Side, self._family), gone, numberings)
+
+    def _add_merge(self, matrix: Matrix, source: str, account: str) -> int:
+        self._merged |= {source, account}
+        self._accounts.append(account)
+        pairs = int(matrix.counts("user", matrix.ids["user"].find([source]))[0])
+        if not pairs or source == account:
+            return 0
+        self._moves[source] = account
+        return pairs

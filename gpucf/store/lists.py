@@ -48,15 +48,18 @@ class CacheAt:
         outdated_items: Sequence[str],
         removed: int,
         erases: bool,
+        accounts: Mapping[str, bool],
     ) -> Operation[None]:
         """The ids with no ratings left, the items that lost a deleted user, and the pairs gone.
 
-        It `erases` if a user was deleted.
+        It `erases` if a user was deleted. `accounts` says whether those of merges have ratings.
         """
         parts = [*((side, ids, True) for side, ids in vanished.items())]
         for side, ids, has_vanished in [*parts, ("item", outdated_items, False)]:
             for some in chunks(ids, LISTS_PER_CALL):
                 yield from self._call("report", side=side, ids=some, vanished=has_vanished)
+        for merged in chunks(list(accounts.items()), LISTS_PER_CALL):
+            yield from self._call("report", accounts=dict(merged))
         yield from self._call("report", removed=removed, erases=erases)
 
     def take_unrefreshed(self) -> Operation[tuple[bool, list[str]]]:

@@ -26,6 +26,12 @@ def test_writes_need_no_worker(workerless):
     assert stored(workerless) == expected
 
 
+def test_a_visitor_joins_an_account(workerless):
+    workerless("rate", "visitor", "x", 4)
+    assert workerless.json("merge-users", "visitor", "ann")["version"] == 2
+    assert stored(workerless) == [("ann", "x", 4)]
+
+
 def test_events_and_times_are_recorded_and_an_export_loads_back_the_same(workerless, tmp_path):
     workerless("configure", "--set", "events.purchase=3", "--set", "retention=9000d")
     workerless("record", "@ann", "=1+1", "purchase", "-2", "--timestamp", "2024-01-31T09:30")

@@ -49,6 +49,7 @@ WRITES = {
     "unrate": lambda r: r.unrate("u1", "i5"),
     "delete_user": lambda r: r.delete_user("u0"),
     "delete_item": lambda r: r.delete_item("i0"),
+    "merge_users": lambda r: r.merge_users("u2", "u1"),
     "hide_item": lambda r: r.hide_item("i8"),
     "describe_items": lambda r: r.describe_items([("i9", "Tea", ["hot"])]),
     "show_item": lambda r: r.show_item("i8"),

@@ -39,6 +39,7 @@ steps = st.lists(
         st.tuples(st.just("record"), users, items, names, amounts, times),
         st.tuples(st.just("load"), log),
         st.tuples(st.just("unrate"), users, items),
+        st.tuples(st.just("merge_users"), users, users),
         st.tuples(st.just("delete_user"), users) | st.tuples(st.just("delete_item"), items),
         st.tuples(st.just("events"), names, st.sampled_from([None, -3.0, 0.0, 0.5, 3.0])),
         st.tuples(st.sampled_from(["reload", "compact", "expire", "ask"])),
@@ -62,6 +63,9 @@ def follow(sequence, target, compact, check):
             getattr(target, call)(*arguments)
             sides = {"unrate": slice(2), "delete_user": slice(1), "delete_item": slice(1, 2)}[call]
             history.remove(lambda *pair, gone=tuple(arguments), sides=sides: pair[sides] == gone)
+        elif call == "merge_users":
+            target.merge_users(*arguments)
+            history.merge_users(*arguments)
         elif call == "events":
             target.configure(events=dict([arguments]))
             worths = history.worths | dict([arguments])

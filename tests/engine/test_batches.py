@@ -47,6 +47,7 @@ def stream(seed, pairs, count):
         lambda: writes.unrate(*pair()): 4,
         lambda: [writes.delete_user(pair()[0]) for _ in range(2)]: 0.3,
         lambda: [writes.delete_item(pair()[1]) for _ in range(2)]: 0.3,
+        lambda: [writes.merge_users(f"u{rng.randrange(130)}", pair()[0]) for _ in range(3)]: 1,
         lambda: writes.hide_item(pair()[1]): 0.3,
     }
     for call in rng.choices(list(calls), list(calls.values()), k=count):

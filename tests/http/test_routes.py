@@ -119,6 +119,8 @@ def test_writes(web, client, films):
     post("replace-all", [{"user": "Dan", "item": "Heat", "rating": 3}])
     post("rate-many", [["Dan", "Jaws", 2]])
     assert rated("Dan") == {"Heat": 3, "Jaws": 2}
+    post("merge-users", {"source": "Dan", "into": 7})
+    assert rated("7") == {"Heat": 3, "Jaws": 2}
 
 
 def test_events_and_their_times_order_what_is_listed(web, client):

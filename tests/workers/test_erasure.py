@@ -120,6 +120,21 @@ def test_a_deleted_user_leaves_redis_with_nothing_scheduled(server, lone, monkey
     assert server.redis.exists(f"{PREFIX}blobs")
 
 
+@pytest.mark.parametrize("lists", ["published", "fresh"])
+def test_deleting_an_account_erases_the_visitor_who_joined_it(server, lone, monkeypatch, lists):
+    monkeypatch.setattr(log, "TRIM_GRACE_S", 0)
+    lone.rate_many(ROWS + SECRETS)
+    lone.recompute() if lists == "published" else lone.submit.similar_users_many(USERS)
+    work_off(server.url)
+    lone.merge_users("someone", "u1"), lone.delete_user("u1")
+    assert len(traces(server)) == 2
+    for _ in range(2):
+        work_off(server.url)
+        four_hours_later(server)
+    assert not traces(server)
+    assert not server.redis.exists("gpucf:erasures")
+
+
 def test_a_worker_that_applies_the_deletion_late_leaves_no_trace_either(server, published):
     queries, bulk = Lanes(server, [INTERACTIVE]), Lanes(server, [BULK])
     published.submit.trending(), queries.work_off()

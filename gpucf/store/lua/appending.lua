@@ -4,6 +4,29 @@ local REMOVES = { unrate = true, delete_user = true, delete_item = true }
 local ADDS = { rate = true, record = true, replace = true }
 local MOST_UNREFRESHED, MOST_OVERDRAFTS = 1000, 100000
 
+local function ask_for_refresh(users, version)
+  if call('ZCARD', key('unrefreshed')) >= MOST_UNREFRESHED then return end
+  for _, user in ipairs(users) do call('ZADD', key('unrefreshed'), version, user) end
+end
+
+-- False only if that is certain: a user with ratings has a mark or a published list, unless all
+-- lists were voided since the last recompute.
+local function may_have_ratings(meta, user)
+  local published = key('published:recommend')
+  if call('HEXISTS', key('marks:user'), user) == 1 then return true end
+  if call('ZSCORE', key('deleted:user'), user) then return false end
+  return call('HEXISTS', published, user) == 1 or (meta.floor > 0 and call('EXISTS', published) == 0)
+end
+
+-- Only a worker knows the source's items, so the account's earlier lists are of no use. An account
+-- that was deleted stays barred until a worker reports that it has ratings again.
+local function mark_merged(meta, version, source, account)
+  if source == account or not may_have_ratings(meta, source) then return end
+  mark_deleted('user', source, version)
+  call('HSET', key('marks:user'), account, make_mark(version, version, ''))
+  ask_for_refresh({ account }, version)
+end
+
 -- What readers of the cache must know at once, without waiting for a worker.
 local function update_cache(meta, version)
   local kind = given.kind
@@ -13,9 +36,9 @@ local function update_cache(meta, version)
   elseif given.users then
     mark_written('user', given.users, version, given.seen)
     mark_written('item', given.items, version)
-    if given.seen and call('ZCARD', key('unrefreshed')) < MOST_UNREFRESHED then
-      for _, user in ipairs(given.users) do call('ZADD', key('unrefreshed'), version, user) end
-    end
+    if given.seen then ask_for_refresh(given.users, version) end
+  elseif kind == 'merge_users' then
+    mark_merged(meta, version, unpack(given.ids))
   elseif kind == 'delete_user' or kind == 'delete_item' then
     for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
   elseif kind == 'hide' or kind == 'show' then

@@ -39,6 +39,16 @@ function api.store_for_anyone()
   call('HSET', key('anyone'), given.kind, later(ARGV[3], call('HGET', key('anyone'), given.kind)))
 end
 
+-- A merge's writer marks the account, but cannot know whether the source had anything to give it.
+local function settle_account(id, has_ratings)
+  local written, deleted = written_at('user', id), call('ZSCORE', key('deleted:user'), id)
+  if has_ratings then
+    if deleted and tonumber(deleted) <= given.version then call('ZREM', key('deleted:user'), id) end
+  elseif written > 0 and written <= given.version then
+    mark_deleted('user', id, given.version)
+  end
+end
+
 -- What removals did that their writers could not know: which ids have no ratings left, and which
 -- have lost a deleted user's. The last call for a position says how many pairs went.
 function api.report()
@@ -48,6 +58,7 @@ function api.report()
   end
   even_when_full()
   if given.version > meta.floor then
+    for id, has_ratings in pairs(given.accounts or {}) do settle_account(id, has_ratings) end
     local mark = make_mark(given.version, given.version, '')
     for _, id in ipairs(given.ids or {}) do
       if written_at(given.side, id) <= given.version then
