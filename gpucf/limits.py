@@ -8,6 +8,7 @@ MAX_N = 10_000
 MAX_K = 10_000
 MAX_EASE_ITEMS = 46_000  # LAPACK indexes their matrix with 32 bits
 MAX_BATCH = 1_000_000  # ids, pairs or filter entries in one query
+MAX_STOCK_CHANGE = 100_000  # items hidden or shown at once; Redis serves nobody else meanwhile
 MAX_BATCH_ENTRIES = 10_000_000  # ids x (offset + n) in one query
 MAX_RATING = 1e12  # squares and their sums stay finite in float32
 MAX_WORTH = 1e6  # of one event

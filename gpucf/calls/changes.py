@@ -8,6 +8,7 @@ from pydantic import AliasChoices, Field
 
 from gpucf.calls.arguments import Item, Items, User, Value, When, about
 from gpucf.calls.declaring import Call, as_method
+from gpucf.limits import MAX_STOCK_CHANGE
 
 if TYPE_CHECKING:
     from gpucf.admission import Proposal
@@ -16,6 +17,7 @@ P = ParamSpec("P")
 ReceiptT = TypeVar("ReceiptT")
 
 Amount = Annotated[Value, about("A negative one takes away")]
+Stock = Annotated[Items, Field(max_length=MAX_STOCK_CHANGE)]
 
 
 class Change(Call):
@@ -121,7 +123,7 @@ class ShowItem(Change):
 class HideItems(Change):
     """Keep these items out of every list, in one write."""
 
-    ids: Items
+    ids: Stock
 
     def describe(self) -> str:
         return f"hidden items: {len(set(self.ids)):,}"
@@ -130,7 +132,7 @@ class HideItems(Change):
 class ShowItems(Change):
     """Let these items into lists again, in one write."""
 
-    ids: Items
+    ids: Stock
 
     def describe(self) -> str:
         return f"shown items: {len(set(self.ids)):,}"
