@@ -31,6 +31,9 @@ class State(Oracle):
     def replace_all(self, rows: Any) -> None:
         self.ratings = Oracle(rows).ratings
 
+    def merge_users(self, source: str, into: str) -> None:
+        self.ratings = {(into if u == source else u, i): v for (u, i), v in self.ratings.items()}
+
     def hide_item(self, item: str) -> None:
         self.hidden.add(item)
 
@@ -97,6 +100,7 @@ class Ratings:
                 ("unrate", user, item): 60,
                 ("delete_user", user): 10,
                 ("delete_item", item): 5,
+                ("merge_users", user, f"account{seed}"): 10,  # new, as the oracle has no times
                 ("hide_item", item): 5,
                 ("show_item", item): 40,
                 ("rate_many",): 4,

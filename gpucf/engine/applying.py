@@ -79,10 +79,10 @@ class Applier:
             self._model.follow(self._put(self._batch), is_gradual)
             self._batch = Batch()
 
-    def _put(self, batch: Batch) -> Cells:
-        model = self._model
-        change, times = batch.change(model.ledger, model.matrix)
-        cells = model.commit(change, times)
-        if removal := batch.removal(model.ledger, change):
-            self._removals.append(removal)
-        return cells
+    def _put(self, batch: Batch) -> list[Cells]:
+        model, changed = self._model, []
+        for change, times, removal in batch.steps(model.ledger, model.matrix):
+            changed.append(model.commit(change, times))
+            if removal:
+                self._removals.append(removal)
+        return changed

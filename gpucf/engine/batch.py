@@ -1,6 +1,6 @@
-"""Consecutive writes that go into the ledger and the matrix as one change."""
+"""Consecutive writes that go into the ledger and the matrix together."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self, cast
 
 import numpy as np
@@ -16,11 +16,10 @@ from gpucf.engine.matrix import OTHER, Matrix
 from gpucf.results import Side
 from gpucf.writes import Write
 
-# Per kind of write that can join others: the side whose ids it deletes, "rows" or "merges".
-_FAMILIES = dict.fromkeys(("rate", "record", "unrate"), "rows") | {
+# Per kind of write that can join others: the side whose ids it deletes, or "rows".
+_FAMILIES = dict.fromkeys(("rate", "record", "unrate", "merge_users"), "rows") | {
     "delete_user": "user",
     "delete_item": "item",
-    "merge_users": "merges",
 }
 
 
@@ -64,16 +63,26 @@ def _are_known(matrix: Matrix, side: Side, ids: Sequence[str]) -> dict[str, bool
     return dict(zip(ids, found, strict=True))
 
 
+class Step(NamedTuple):
+    change: Change
+    times: Times  # of the rows that it adds
+    removal: Removal | None
+
+
 class Batch:
-    """Writes of rows in any mix, or deletions of one side's ids, or merges of distinct users."""
+    """Either writes of rows and merges of users, in any mix, or deletions of one side's ids.
+
+    Its merges go first, all at once. So it takes one only if it has not yet named those users.
+    """
 
     def __init__(self) -> None:
         self._family: str | None = None
         self._parts: list[Part] = []
         self._deleted: set[str] = set()
-        self._merged: set[str] = set()  # sources and accounts
         self._accounts: list[str] = []
         self._moves: dict[str, str] = {}  # per source that has ratings, its account
+        self._named: set[str] = set()  # the users of the merges, and of the first `_parts_named`
+        self._parts_named = 0
         self._rows = 0
         self._removes = False
 
@@ -87,48 +96,55 @@ class Batch:
         return self._family is not None
 
     def takes(self, write: Write) -> bool:
-        if write.kind == "merge_users" and not self._merged.isdisjoint(write.ids):
+        if write.kind == "merge_users" and not self._named_users().isdisjoint(write.ids):
             return False
         return write.kind in _FAMILIES and self._family in (None, _FAMILIES[write.kind])
 
     def stays_within(self, room: int) -> bool:
         """Whether it removes nothing, and cannot add more pairs than that."""
-        return not self._removes and self._rows <= room
+        return not (self._removes or self._moves) and self._rows <= room
 
     def add(self, write: Write, matrix: Matrix) -> int:
         """Returns how many pairs the write changes, which no other way of batching would alter."""
         self._family = _FAMILIES[write.kind]
+        if write.kind == "merge_users":
+            return self._add_merge(matrix, *write.ids)
         self._removes |= write.kind not in ("rate", "record")
         if write.interactions is not None:
             self._parts.append(Part(cast(Effect, write.kind), write.interactions, write.time))
             self._rows += len(write.interactions)
             return len(write.interactions)
-        if write.kind == "merge_users":
-            return self._add_merge(matrix, *write.ids)
         side, ids = cast(Side, self._family), set(write.ids) - self._deleted
         self._deleted |= ids
         return int(matrix.counts(side, matrix.ids[side].find(ids)).sum())
 
-    def change(self, ledger: Ledger, matrix: Matrix) -> tuple[Change, Times]:
-        """With the times of the rows that it adds."""
-        if self._parts:
-            return mixed(ledger, self._parts)
-        if self._merged:
-            return moving(ledger, self._moves), NO_TIMES
-        cells = matrix.cells_of(cast(Side, self._family), list(self._deleted))
-        return ledger.removing(pairs_of(*cells)), NO_TIMES
-
-    def removal(self, ledger: Ledger, change: Change) -> Removal | None:
-        if not self._removes:
-            return None
+    def steps(self, ledger: Ledger, matrix: Matrix) -> Iterator[Step]:
+        """Each must be committed before the next is asked for."""
         numberings = dict(zip(OTHER, (ledger.users, ledger.items), strict=True))
-        if self._merged:  # no item loses its last rating, and writers bar the sources themselves
-            return Removal(None, NO_RECORDS.pairs, numberings, self._accounts)
-        gone = change.pairs[~np.isin(change.pairs, change.after.pairs)]
-        return Removal(None if self._parts else cast(Side, self._family), gone, numberings)
+
+        def removal(side: Side | None, change: Change) -> Removal:
+            gone = change.pairs[~np.isin(change.pairs, change.after.pairs)]
+            return Removal(side, gone, numberings)
+
+        if self._accounts:  # no item loses its last rating, and writers bar the sources themselves
+            merged = Removal(None, NO_RECORDS.pairs, numberings, self._accounts)
+            yield Step(moving(ledger, self._moves), NO_TIMES, merged)
+        if self._parts:
+            change, times = mixed(ledger, self._parts)
+            yield Step(change, times, removal(None, change) if self._removes else None)
+        elif self._removes:
+            side = cast(Side, self._family)
+            change = ledger.removing(pairs_of(*matrix.cells_of(side, list(self._deleted))))
+            yield Step(change, NO_TIMES, removal(side, change))
+
+    def _named_users(self) -> set[str]:
+        """Gathered only when a merge asks, so that other writes do not pay for it."""
+        self._named.update(*(part.rows.users for part in self._parts[self._parts_named :]))
+        self._parts_named = len(self._parts)
+        return self._named
 
     def _add_merge(self, matrix: Matrix, source: str, account: str) -> int:
-        self._merged |= {source, account}
+        self._named |= {source, account}
         self._accounts.append(account)
         pairs = int(matrix.counts("user", matrix.ids["user"].find([source]))[0])
         if not pairs or source == account:

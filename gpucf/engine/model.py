@@ -210,14 +210,15 @@ class Model:
             self.trends.note(Edit(times, change.before, change.after))
         return cells
 
-    def follow(self, cells: Cells, is_gradual: bool) -> None:
-        """Bring the fit or the vectors up to date with a commit."""
+    def follow(self, changed: Iterable[Cells], is_gradual: bool) -> None:
+        """Bring the fit or the vectors up to date with what was committed."""
         if self._refit_due():
             self.refit(is_gradual)
         elif self._shape != self.matrix.shape():
             self.vectors, self._shape = Vectors(self.matrix, self.fit), self.matrix.shape()
         else:
-            self.vectors.outdate(cells)
+            for cells in changed:
+                self.vectors.outdate(cells)
 
     def _expire(self) -> None:
         if self.settings.retention and self.now != NO_TIME:

@@ -47,7 +47,7 @@ def stream(seed, pairs, count):
         lambda: writes.unrate(*pair()): 4,
         lambda: [writes.delete_user(pair()[0]) for _ in range(2)]: 0.3,
         lambda: [writes.delete_item(pair()[1]) for _ in range(2)]: 0.3,
-        lambda: [writes.merge_users(f"u{rng.randrange(130)}", pair()[0]) for _ in range(3)]: 1,
+        lambda: [writes.merge_users(f"u{rng.randrange(130)}", pair()[0]) for _ in range(2)]: 2,
         lambda: writes.hide_item(pair()[1]): 0.3,
     }
     for call in rng.choices(list(calls), list(calls.values()), k=count):
@@ -101,6 +101,19 @@ def test_a_stream_is_one_change_and_leaves_the_items_alone_until_they_are_read(p
     assert ("_merge" in calls) == (pairs == 5)  # small data is refitted
     found = Recommender.of_model(model).item_ratings("i0", 50)
     assert dict(zip(found.ids, found.scores, strict=True)) == {f"u{n}": 3 for n in range(50)}
+
+
+def test_logins_do_not_break_a_stream_up(monkeypatch):
+    writes = stream(0, 7000, 0)
+    for n in range(2):
+        writes.record(f"u{n + 50}", "new", "view")
+        writes.merge_users(f"u{n}", f"account{n}")
+        writes.record(f"account{n}", "new", "view")
+    model, calls, whole = applied(writes[:1], 1), [], Matrix.set
+    monkeypatch.setattr(Matrix, "set", lambda *a: calls.append(a) or whole(*a))
+    model.apply(writes[1:])
+    assert len(calls) == 2
+    assert len(Recommender.of_model(model).user_ratings("account1", 100)) == 71
 
 
 @pytest.mark.parametrize("seed", range(3))
