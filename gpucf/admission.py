@@ -45,6 +45,7 @@ class Proposal(NamedTuple):
     write: Write
     changes: Mapping[str, Any] | None = None  # to the settings
     report: tuple[str, ...] = ()  # how its source was read
+    state: State | None = None  # of a restore, which brings its own and is judged by nothing
 
 
 class Admitted(NamedTuple):
@@ -68,6 +69,9 @@ class Admitted(NamedTuple):
 
 def admit(proposal: Proposal, state: State, now: int) -> Admitted:
     write, report, settings = proposal.write, proposal.report, state.settings
+    if own := proposal.state:
+        write = replace(write, settings=own.settings, meaning=own.meaning)
+        return Admitted(write, report, own.evidence, keeps_evidence=False)
     if proposal.changes is not None:
         settings = settings.updated(proposal.changes)
         write = replace(write, settings=settings)

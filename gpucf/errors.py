@@ -21,7 +21,7 @@ class UnknownId(NotFound):
 
 
 class UnknownNamespace(NotFound):
-    """Nothing was ever written to the namespace."""
+    """Nothing was ever written to the namespace, or it was dropped."""
 
 
 class UnknownJob(NotFound):

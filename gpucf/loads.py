@@ -6,6 +6,7 @@ from typing import Any
 
 from gpucf.admission import Proposal
 from gpucf.calls.changes import Change, Changes, ReceiptT
+from gpucf.data.items import hidden_among
 from gpucf.data.rows import from_event_rows
 from gpucf.errors import InvalidInput
 from gpucf.files import ReadOptions, as_items, read_source
@@ -72,7 +73,8 @@ class Writes(Changes[ReceiptT]):
 
         def build() -> Proposal:
             described = tuple(as_items(items, read or ReadOptions()))
-            return Proposal(Write("describe", items=described), changes_in(settings) or None)
+            write = Write("describe", items=described, hidden=hidden_among(described))
+            return Proposal(write, changes_in(settings) or None)
 
         return self._write(build)
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpucf.admission import Proposal
 from gpucf.calls import changes
 from gpucf.data.interactions import INCREMENT, Interactions
-from gpucf.data.items import merged
+from gpucf.data.items import hidden_among, merged
 from gpucf.data.meaning import RECORDED
 from gpucf.data.rows import from_rows
 from gpucf.data.times import NO_TIME
@@ -92,13 +92,13 @@ def loading(
     settings: SettingsSource = None,
 ) -> Proposal:
     given = [] if items is None else as_items(items)
-    write, _, report = _of_source(kind, read_source(rows, read or ReadOptions()))
-    write = replace(write, items=tuple(merged([*write.items, *given])))
+    write, _, report, _ = _of_source(kind, read_source(rows, read or ReadOptions()))
+    write = replace(write, items=tuple(merged([*write.items, *given])), hidden=hidden_among(given))
     return Proposal(write, changes_in(settings) or None, report)
 
 
 def recording(source: RatingsFile | Interactions) -> Proposal:
-    write, _, report = _of_source("record", source)
+    write, _, report, _ = _of_source("record", source)
     assert write.interactions is not None
     events = replace(write.interactions.as_events(), meaning=RECORDED, valueless=False)
     return Proposal(replace(write, interactions=_arriving_now(events)), report=report)

@@ -163,6 +163,21 @@ class Explanation(NamedTuple):
         return html_table(caption, Contribution._fields, self.contributions)
 
 
+class Interaction(NamedTuple):
+    user: str
+    item: str
+    value: float
+    timestamp: datetime | None = None
+    event: str | None = None  # None for a rating or a total
+
+
+class History(NamedTuple):
+    """A page of a user's interactions, newest first, and how many there are in all."""
+
+    total: int
+    interactions: list[Interaction]
+
+
 class _NotGiven(tuple[str, ...]):
     pass
 

@@ -58,7 +58,7 @@ _COLUMNS = (
     "event_codes",
     "live",
 )
-_PLAIN = ("ids", "choice", "table_basis")
+_PLAIN = ("ids", "hidden", "restores", "choice", "table_basis")
 
 
 @dataclass(frozen=True)
@@ -69,6 +69,8 @@ class Write:
     interactions: Interactions | None = None
     ids: tuple[str, ...] = ()
     items: tuple[Item, ...] = ()  # a title or tags that are not given stay as they are
+    hidden: tuple[str, ...] = ()  # items that a load or a description hides as well
+    restores: bool = False  # for "replace": the earlier descriptions and hidden items go too
     # For "refit" and "replace": what was already chosen and learned, and what the tables depend on.
     choice: Choice | None = None
     tables: Mapping[str, ItemTable] = field(default_factory=dict)
@@ -112,7 +114,7 @@ class Write:
                 header["choice"] = Choice(*header["choice"])
             if len(body):
                 raise ValueError(f"{len(body)} bytes follow the last column")
-        header["ids"] = tuple(header.get("ids", ()))
+        header["ids"], header["hidden"] = (tuple(header.get(key, ())) for key in ("ids", "hidden"))
         header["items"] = tuple(starmap(stored_item, header.get("items", ())))
         return cls(**header, **accepted)
 

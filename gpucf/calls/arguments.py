@@ -127,6 +127,7 @@ Words: TypeAlias = Annotated[
     about("Words, or parts of words", "toy story"),
 ]
 Count: TypeAlias = Annotated[int, Field(ge=1, le=MAX_N), about("How many")]
+Offset: TypeAlias = Annotated[int, Field(ge=0), about("How many to skip first")]
 Value: TypeAlias = Annotated[float, BeforeValidator(as_rating), WithJsonSchema(_RATING)]
 When: TypeAlias = Annotated[
     date | str | float | None,

@@ -2,9 +2,11 @@
 
 from typing import Annotated, ClassVar, Literal
 
+from pydantic import Field
+
 from gpucf import results
 from gpucf.calls import arguments
-from gpucf.calls.arguments import Count, Item, Pairs, User
+from gpucf.calls.arguments import Count, Item, Offset, Pairs, User
 from gpucf.calls.declaring import LARGEST_INTERACTIVE, USUAL_WORK, Query, Returns
 from gpucf.calls.rankings import Least
 from gpucf.results import Explanation, Pair, Prediction, Side, Similarity
@@ -107,3 +109,26 @@ class SearchItems(Query, Returns[list[results.Item]]):
 
 class HiddenItems(Query, Returns[list[str]]):
     """The ids of all hidden items, in order."""
+
+
+class AllItems(Query, Returns[list[results.Item]]):
+    """Every item that is rated, described or hidden, in the order of their ids."""
+
+    n: Annotated[int | None, Field(ge=1), arguments.about("How many, if not all")] = None
+    offset: Offset = 0
+
+    @property
+    def work(self) -> int:
+        return LARGEST_INTERACTIVE + 1
+
+
+class UserHistory(Query, Returns[results.History]):
+    """A user's interactions with their times and events, newest first, and their total."""
+
+    user: User
+    n: Count = 10
+    offset: Offset = 0
+
+    @property
+    def work(self) -> int:
+        return max(self.n, USUAL_WORK)

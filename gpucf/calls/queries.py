@@ -104,6 +104,8 @@ class Queries(CachedQueries[Form]):
     items = _asks(lookups.Items)
     search_items = _asks(lookups.SearchItems)
     hidden_items = _asks(lookups.HiddenItems)
+    all_items = _asks(lookups.AllItems)
+    user_history = _asks(lookups.UserHistory)
 
 
 QUERIES: dict[str, type[Query]] = {query.name: query for query in declared_in(Queries)}

@@ -5,6 +5,7 @@ Declared queries and writes get their commands by themselves. Any other is a pla
 
 from gpucf.cli import (
     asking,
+    backing_up,
     changing,
     demo,
     doctor,
@@ -21,6 +22,13 @@ __all__ = ["add", "app", "main"]
 add("Run the service", demo.demo, processes.up, processes.worker, serve.serve)
 add("Look after it", upkeep.status, doctor.doctor, upkeep.recompute, changing.configure)
 add("Load and export", transfer.load, transfer.export)
+add(
+    "Whole namespaces",
+    backing_up.backup,
+    backing_up.restore,
+    backing_up.namespaces,
+    backing_up.drop_namespace,
+)
 add("Ask", *asking.commands())
 add("Change", *changing.commands())
 add("Measure quality", quality.evaluate, quality.tune)

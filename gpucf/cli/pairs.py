@@ -20,7 +20,7 @@ from gpucf.errors import InvalidInput
 
 if TYPE_CHECKING:
     from gpucf.engine.recommender import Recommender
-    from gpucf.results import Explanation, Pair, Similarity
+    from gpucf.results import Explanation, History, Pair, Similarity
 
 MOST_BLANKS = 100_000_000
 _PAIRS_PER_BATCH = 100_000
@@ -33,6 +33,13 @@ _CONTRIBUTION |= {
     "source": "string",
     "reason": "string",
 }
+_HISTORY: dict[str, str | None] = {
+    "user": "string",
+    "item": "string",
+    "value": "float64",
+    "timestamp": None,
+}
+_HISTORY |= {"event": "string", "title": "string"}
 _PAIR = {"a": "string", "b": "string", "score": "float64"}
 _SIMILARITY = {"a": "string", "b": "string", "cosine": "float64", "degrees": "float64"}
 _SIMILARITY |= {"overlap": "int64", "shrink": "float64"}
@@ -123,6 +130,17 @@ def _(query: lookups.SimilarPairs, found: list["Pair"], answerer: Any, output: O
     titles = titles_of(answerer.items, (id_ for pair in found for id_ in (pair.a, pair.b)))
     rows = [(*pair, titles.get(pair.a), titles.get(pair.b)) for pair in found]
     output.rows(_PAIR | {"title_a": "string", "title_b": "string"}, [rows])
+
+
+@show.register(lookups.UserHistory)
+def _(query: lookups.UserHistory, found: "History", answerer: Any, output: Output) -> None:
+    if output.as_json and not output.is_table:
+        print_json(document(found))
+        return
+    titles = titles_of(answerer.items, (row.item for row in found.interactions))
+    output.rows(_HISTORY, [[(*row, titles.get(row.item)) for row in found.interactions]])
+    if not output.is_table:
+        say(f"{len(found.interactions):,} of {found.total:,} interactions")
 
 
 def _pairs_in(path: str, source: Source) -> list[tuple[str, str]]:

@@ -68,7 +68,7 @@ def load(
 
 def export(
     what: Annotated[
-        Literal["ratings", "similar-users", "similar-items", "recommendations"],
+        Literal["ratings", "items", "similar-users", "similar-items", "recommendations"],
         typer.Argument(metavar="WHAT", help="What to write."),
     ],
     output: Output,
@@ -77,16 +77,23 @@ def export(
         str | None, typer.Argument(metavar="FILE", help="The same as --output FILE.")
     ] = None,
     n: Annotated[int, option("How many in each list.", "-n", "--n", metavar="N")] = 10,
+    user: Annotated[
+        str | None, option("Only this user's ratings.", "--user", metavar="USER")
+    ] = None,
 ) -> None:
-    """Write all ratings and events, or everyone's lists, to a file. Needs no worker."""
-    from gpucf.files import ratings_batches
+    """Write all ratings and events, all items or everyone's lists to a file. Needs no worker."""
+    from gpucf.files import items_table, ratings_batches
 
+    if user is not None and what != "ratings":
+        raise InvalidInput("--user goes with `export ratings`")
     if path is not None and output.file is not None:
         raise InvalidInput("name the file once, with or without --output")
     output = Output(output.as_json, path or output.file or "-", output.file_format)
     engine = source.engine()
     if what in _LISTS:
         showing.show_all(engine, _LISTS[what].given(("any", n), {}), output)
+    elif what == "items":
+        output.write([items_table(engine.all_items())])
     else:
         with progress("writing the ratings", beside_output=output.file == "-"):
-            output.write(ratings_batches(engine.interactions()))
+            output.write(ratings_batches(engine.interactions(user)))

@@ -94,6 +94,7 @@ def _report(found: "Status") -> Iterator[str]:
     yield f"persistence: {server.persistence or 'unknown'}"
     yield f"eviction: {server.eviction_policy or 'unknown'}"
     yield f"namespace: {found.namespace}, version {found.version}, lag {found.lag:,}"
+    yield f"data: {found.describe_size()}"
     if found.feedback and found.feedback_source:
         from gpucf.data.meaning import Meaning
 

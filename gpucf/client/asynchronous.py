@@ -12,6 +12,7 @@ from gpucf.calls.queries import (
     SubmittedAwaited,
 )
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
+from gpucf.data.interactions import Interactions
 from gpucf.results import Receipt
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
@@ -46,6 +47,9 @@ class AsyncClient(
         Later[Settings],
         Later[Status],
         Later[None],
+        Later[Receipt],
+        Later[list[str]],
+        Later[Interactions],
     ],
     Queries[Awaited],
 ):

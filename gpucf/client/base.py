@@ -10,16 +10,18 @@ from typing import Annotated, Any, Generic, Self, TypeVar, cast
 from pydantic import Field
 
 from gpucf.admission import Proposal
+from gpucf.archive import File
 from gpucf.calls.declaring import Query
 from gpucf.calls.queries import Asker, CachedQueries, Queries
+from gpucf.client import backups
 from gpucf.client.requests import Requests
 from gpucf.loads import Writes
 from gpucf.results import Receipt
-from gpucf.store import schedule, state, status, waiting
+from gpucf.store import namespaces, schedule, state, status, waiting
 from gpucf.store.appending import Appended
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
-from gpucf.validation import Checked, as_id
+from gpucf.validation import Checked, Id, as_id
 
 JobT = TypeVar("JobT", covariant=True)
 ReceiptT = TypeVar("ReceiptT")
@@ -27,6 +29,9 @@ FoundJobT = TypeVar("FoundJobT")
 SettingsT = TypeVar("SettingsT")
 StatusT = TypeVar("StatusT")
 NoneT = TypeVar("NoneT")
+SavedT = TypeVar("SavedT")
+NamesT = TypeVar("NamesT")
+RowsT = TypeVar("RowsT")
 
 DEFAULT_TIMEOUT_S = 120.0
 
@@ -62,7 +67,11 @@ class _CachedForm(_Asking, CachedQueries[Any]):
     pass
 
 
-class BaseClient(Writes[ReceiptT], ABC, Generic[ReceiptT, FoundJobT, SettingsT, StatusT, NoneT]):
+class BaseClient(
+    Writes[ReceiptT],
+    ABC,
+    Generic[ReceiptT, FoundJobT, SettingsT, StatusT, NoneT, SavedT, NamesT, RowsT],
+):
     def __init__(self, namespace: str, timeout: float | None, retry: float, max_queue: int) -> None:
         checked = _Limits.of(timeout=timeout, retry=retry, max_queue=max_queue)
         self._requests = Requests(
@@ -121,6 +130,30 @@ class BaseClient(Writes[ReceiptT], ABC, Generic[ReceiptT, FoundJobT, SettingsT, 
 
     def status(self) -> StatusT:
         return cast(StatusT, self._run(status.read(self._requests.namespace)))
+
+    def namespaces(self) -> NamesT:
+        """The names of all that were written to, in order."""
+        return cast(NamesT, self._run(namespaces.names()))
+
+    def drop_namespace(self) -> NoneT:
+        """Remove this namespace for good, with its schedule, its jobs and their results."""
+        return cast(NoneT, self._run(namespaces.drop(self._requests.namespace)))
+
+    def save(self, path: File) -> SavedT:
+        """Back up one version of the namespace, in a file that only its owner can read."""
+        return cast(SavedT, self._run(backups.save(self._requests.namespace, path), is_long=True))
+
+    def restore(self, path: File, *, replace: bool = True) -> ReceiptT:
+        """Make the namespace what a backup or a saved `Recommender` holds, in one write.
+
+        Unless `replace`, a namespace that was ever written to is refused.
+        """
+        restoring = backups.restore(self._requests, path, replace, self._once)
+        return cast(ReceiptT, self._run(self._receipt(restoring), is_long=True))
+
+    def interactions(self, user: Id | None = None) -> RowsT:
+        """All that is stored, or all of one user's with the newest first. See its `rows()`."""
+        return cast(RowsT, self._run(backups.interactions(self._requests, user), is_long=True))
 
     def _ask(self, query: Query) -> object:
         return self._run(self._requests.ask(query), query.is_bulk)

@@ -5,6 +5,7 @@ from typing import Any, Generic, Self, TypeVar, cast
 
 from gpucf.calls.queries import Cached, CachedQueries, Now, Queries, Submitted
 from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting_for
+from gpucf.data.interactions import Interactions
 from gpucf.results import Receipt
 from gpucf.settings import Settings
 from gpucf.store import jobs, waiting
@@ -30,7 +31,12 @@ class Job(Generic[T]):
         return cast(T, self._link.run(waiting_for(self._namespace, self.id, timeout)))
 
 
-class Client(BaseClient[JobReceipt[Job[Receipt]], Job[Any], Settings, Status, None], Queries[Now]):
+class Client(
+    BaseClient[
+        JobReceipt[Job[Receipt]], Job[Any], Settings, Status, None, Receipt, list[str], Interactions
+    ],
+    Queries[Now],
+):
     """Queries use a good cached list, or else wait for a worker. Safe to share between threads."""
 
     def __init__(

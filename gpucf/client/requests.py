@@ -48,8 +48,10 @@ class Requests:
         job = jobs.new_job("recompute", jobs.BULK, self.namespace)
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
-    def write(self, build: Callable[[], Proposal], once: str | None) -> Operation[Appended]:
-        return (yield from self._appender.append(build(), once))
+    def write(
+        self, build: Callable[[], Proposal], once: str | None, restore: dict[str, Any] | None = None
+    ) -> Operation[Appended]:
+        return (yield from self._appender.append(build(), once, restore))
 
     @cached_property
     def _appender(self) -> Appender:

@@ -87,9 +87,7 @@ class Reading:
         elif kind in ("delete_user", "delete_item"):
             before = self.pairs
             if kind == "delete_user":
-                pairs = ledger.of_users(
-                    np.unique(ledger.users.find(header["ids"])).astype(np.int32)
-                ).pairs
+                pairs = ledger.of_ids(header["ids"]).pairs
             else:
                 pairs = ledger.records().pairs
                 pairs = pairs[np.isin(halves(pairs)[1], ledger.items.find(header["ids"]))]

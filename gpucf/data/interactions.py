@@ -2,29 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.blocks import in_blocks
 from gpucf.data.meaning import Meaning
+from gpucf.data.numbering import Numbering
 from gpucf.data.times import NO_TIME, Times, as_datetime
 from gpucf.errors import InvalidInput
+from gpucf.results import Interaction
 
 NO_EVENT = -1  # the event code of a rating or a total, which sets its pair's value
 INCREMENT = "increment"  # the name of events that were given none
 
 Codes = NDArray[np.int32]
-
-
-class Interaction(NamedTuple):
-    user: str
-    item: str
-    value: float
-    timestamp: datetime | None = None
-    event: str | None = None  # None for a rating or a total
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +80,12 @@ class Interactions:
             event_codes=event_codes if events else None,
             live=None if self.live is None else self.live[rows],
         )
+
+    def newest_first(self) -> "Interactions":
+        """Rows with no time come last, and those of one time go by item id."""
+        ranks = Numbering.in_id_order(self.items)[1][self.item_codes]
+        keys = (-ranks,) if self.times is None else (-ranks, self.times)
+        return self.take(np.lexsort(keys)[::-1])
 
     def copy(self) -> "Interactions":
         """One that shares no array with this."""

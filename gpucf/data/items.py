@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_TAGS, MAX_TITLE_LENGTH
+from gpucf.limits import MAX_STOCK_CHANGE, MAX_TAGS, MAX_TITLE_LENGTH
 from gpucf.results import TAGS_NOT_GIVEN, Item
 from gpucf.validation import as_id, as_list, as_text
 
-ITEM_KEYS = frozenset({"id", "item", "title", "tags"})
+_DETAILS = frozenset({"title", "tags", "hidden"})
+ITEM_KEYS = _DETAILS | {"id", "item"}
 _NO_TAG = ("", "(no genres listed)")
 
 
@@ -25,7 +26,15 @@ def items_from_rows(rows: Any) -> list[Item]:
             raise InvalidInput(
                 f"row {number}: {error}" if len(listed) > 1 else str(error)
             ) from None
-    return merged(items)
+    found = merged(items)
+    hidden = {item.id for item, row in zip(items, listed, strict=True) if _says_hidden(row)}
+    return [item.with_extras(hidden=True) if item.id in hidden else item for item in found]
+
+
+def hidden_among(items: Iterable[Item]) -> tuple[str, ...]:
+    if len(hidden := tuple(item.id for item in items if item.hidden)) > MAX_STOCK_CHANGE:
+        raise InvalidInput(f"one write may hide {MAX_STOCK_CHANGE:,} items at most; send parts")
+    return hidden
 
 
 def merged(items: Iterable[Item]) -> list[Item]:
@@ -70,9 +79,17 @@ def as_item(id_: object, title: object = None, tags: object = None) -> Item:
     return Item(as_id(id_, "item id"), title, tuple(distinct))
 
 
+def _says_hidden(row: Any) -> bool:
+    if isinstance(row, Item):
+        return row.hidden
+    if not isinstance(hidden := isinstance(row, Mapping) and row.get("hidden", False), bool):
+        raise InvalidInput(f"hidden must be true or false, not {reprlib.repr(hidden)}")
+    return hidden
+
+
 def _fields(row: Any) -> tuple[Any, ...]:
     if isinstance(row, tuple | list) and 1 <= len(row) <= 3:
         return tuple(row)
-    if isinstance(row, Mapping) and (key := row.keys() - {"title", "tags"}) in ({"id"}, {"item"}):
+    if isinstance(row, Mapping) and (key := row.keys() - _DETAILS) in ({"id"}, {"item"}):
         return row[key.pop()], row.get("title"), row.get("tags")
     raise InvalidInput(f"expected (id, title[, tags]) or those keys, not {reprlib.repr(row)}")

@@ -1,5 +1,6 @@
 """All the interactions of a data set, held so that a write costs what its own pairs hold."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from gpucf.data.blocks import in_blocks
 from gpucf.data.folding import fold
 from gpucf.data.interactions import NO_EVENT, Codes, Interactions
-from gpucf.data.numbering import Numbering
+from gpucf.data.numbering import UNKNOWN, Numbering
 from gpucf.data.records import (
     NO_RECORDS,
     Pairs,
@@ -107,6 +108,11 @@ class Ledger:
         """By pair. The users' positions ascend."""
         first_pairs = users.astype(np.int64) << 32
         return self._finding(first_pairs, first_pairs | 0xFFFFFFFF).before
+
+    def of_ids(self, users: Sequence[str]) -> Records:
+        """By pair. Unknown users have none."""
+        positions = np.unique(self.users.find(users))
+        return self.of_users(positions[positions != UNKNOWN].astype(np.int32))
 
     def interactions(self) -> Interactions:
         """They share memory with the ledger."""

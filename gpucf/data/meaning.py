@@ -44,6 +44,12 @@ class Meaning(NamedTuple):
             return Meaning("explicit", "setting")
         return self
 
+    def exported(self) -> "Meaning":
+        """What a part of the data must declare, to be read as the whole is."""
+        if not self.is_settled:
+            return Meaning()
+        return Meaning(self.feedback, "guess" if self.is_guess else "export")
+
     def describe(self) -> str:
         kinds = {"explicit": "ratings", "implicit": "clicks, purchases or counts"}
         sources = {

@@ -1,16 +1,19 @@
 """Which function of the engine answers which query."""
 
 from functools import singledispatch
+from itertools import compress
 
 from gpucf.calls import lookups
 from gpucf.calls.declaring import Query
 from gpucf.calls.rankings import ListQuery
 from gpucf.engine.explanation import explain_prediction, explain_score
+from gpucf.engine.history import history_of
 from gpucf.engine.listing import answer_lists, require_known
 from gpucf.engine.lists import shown
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import predict
 from gpucf.engine.similarity import similar_pairs, similarity
+from gpucf.results import History
 
 
 @singledispatch
@@ -64,3 +67,18 @@ def _(query: lookups.HiddenItems, model: Model) -> object:
 @answer.register
 def _(query: lookups.SearchItems, model: Model) -> object:
     return model.catalogue.described(model.catalogue.finder.find(model.matrix, query.text, query.n))
+
+
+@answer.register
+def _(query: lookups.AllItems, model: Model) -> object:
+    matrix, catalogue = model.matrix, model.catalogue
+    rated = compress(matrix.ids["item"].names, matrix.live_on_host("item").tolist())
+    ids = sorted({*rated, *catalogue.items, *catalogue.hidden})
+    return catalogue.described(ids[query.offset :][: query.n])
+
+
+@answer.register
+def _(query: lookups.UserHistory, model: Model) -> object:
+    rows = history_of(model, query.user)
+    page = rows.take(slice(query.offset, query.offset + query.n))
+    return History(len(rows), list(page.rows()))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from gpucf.data.ledger import Ledger
 from gpucf.engine.batch import Batch, Removal
+from gpucf.engine.catalogue import Catalogue
 from gpucf.engine.matrix import Cells
 from gpucf.writes import Write
 
@@ -24,6 +25,10 @@ class Applier:
         model = self._model
         for write in writes:
             restates = self._restates(write)
+            if write.restores:
+                model.catalogue = Catalogue()
+            if write.hidden:
+                model.catalogue.set_hidden(write.hidden, True)
             if write.kind in ("hide", "show"):
                 model.catalogue.set_hidden(write.ids, write.kind == "hide")
             elif restates or write.kind != "describe":

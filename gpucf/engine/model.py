@@ -19,6 +19,7 @@ from gpucf.engine.matrix import OTHER, Cells, Matrix, entries_on_host
 from gpucf.engine.memo import Memo
 from gpucf.engine.methods import method_named
 from gpucf.engine.signal import Signal
+from gpucf.engine.tally import Tally
 from gpucf.engine.trend import Edit
 from gpucf.engine.trends import Trends
 from gpucf.engine.vectors import Vectors
@@ -43,6 +44,7 @@ class Model:
     """
 
     _shape: tuple[int, int]  # that the vectors were made for
+    _tally: Tally | None
 
     def __init__(
         self,
@@ -101,6 +103,12 @@ class Model:
     def room_while_small(self) -> int:
         """How many more pairs it may have, and still be refitted at every write."""
         return ALWAYS_REFIT_UP_TO - self.fit.rating_count
+
+    @property
+    def tally(self) -> Tally:
+        """Made only when needed, and then kept up until the next fit."""
+        self._tally = self._tally or Tally(self.matrix)
+        return self._tally
 
     def has_at_least(self, pairs: float) -> bool:
         """Counting them applies the matrix's waiting changes, so a bound is tried first."""
@@ -206,6 +214,8 @@ class Model:
         self.kept.clear()
         self.matrix.set(cells)
         self.ledger.commit(change)
+        if self._tally:
+            self._tally.note(change)
         if not self._refit_due():
             self.trends.note(Edit(times, change.before, change.after))
         return cells
@@ -237,6 +247,7 @@ class Model:
         self.vectors = Vectors(self.matrix, self.fit)
         self._shape = self.matrix.shape()
         self._changes = 0
+        self._tally = None
         self.kept = Memo()  # until the matrix or the fit changes
 
     def _refit_due(self) -> bool:

@@ -3,22 +3,22 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import torch
 
 from gpucf.admission import Proposal, State, admit, guessed
+from gpucf.archive import File, Saved, read_archive, write_archive
 from gpucf.calls.declaring import Query
 from gpucf.calls.queries import Now, Queries
 from gpucf.data import times
 from gpucf.data.interactions import Interactions
 from gpucf.engine.answers import answer
 from gpucf.engine.choosing.choice import prepare_refit
+from gpucf.engine.history import history_of
 from gpucf.engine.listing import answer_all
 from gpucf.engine.model import Model
-from gpucf.engine.saving import load_model, save_model
 from gpucf.engine.signal import Signal
 from gpucf.files import ReadOptions
 from gpucf.kernels.backend import Backend
@@ -27,11 +27,13 @@ from gpucf.loads import Writes
 from gpucf.proposals import loading
 from gpucf.results import Choice, RankingTable, Receipt
 from gpucf.settings import CachedKind, Feedback, Scale, Settings, SettingsSource, merge
-from gpucf.validation import as_rating
+from gpucf.validation import Id, as_id, as_rating
 
 
 class Recommender(Queries[Now], Writes[Receipt]):
     """Answers reflect every write at once. Calls from several threads take turns."""
+
+    _schedule: dict[str, Any] | None = None  # of a backup, kept only to be saved again
 
     def __init__(
         self,
@@ -62,13 +64,14 @@ class Recommender(Queries[Now], Writes[Receipt]):
             self._model.version = 0
 
     @classmethod
-    def load(cls, path: str | Path, device: str | torch.device = "auto", **options: Any) -> Self:
-        """Open what `save` wrote. Options are those of the constructor."""
-        version, state, (whole, *others) = load_model(path)
+    def load(cls, path: File, device: str | torch.device = "auto", **options: Any) -> Self:
+        """Open what `save` or a backup wrote. Options are those of the constructor."""
+        version, state, whole, schedule = read_archive(path)
         settings = merge(state.settings, options.pop("settings", None), {})
         recommender = cls((), device, settings=settings, **options)
         recommender._state = state._replace(settings=recommender.settings)
-        recommender._model.apply([replace(whole, meaning=state.meaning, time=times.now()), *others])
+        recommender._model.apply([replace(whole, meaning=state.meaning, time=times.now())])
+        recommender._schedule = schedule
         # Other settings count as a write, after which a recompute chooses again.
         recommender._model.version = version + (recommender.settings != state.settings)
         return recommender
@@ -81,10 +84,15 @@ class Recommender(Queries[Now], Writes[Receipt]):
         recommender.report, recommender._lock = (), threading.Lock()
         return recommender
 
-    def save(self, path: str | Path) -> None:
+    def save(self, path: File) -> None:
         """Write everything to one file. This refits, so that the loaded copy answers alike."""
         with self._lock:
-            save_model(self._model, self._state, path)
+            model = self._model
+            refit = prepare_refit(model, times.now(), choose_anew=False)
+            model.apply([refit])
+            items, hidden = model.catalogue.items.values(), sorted(model.catalogue.hidden)
+            whole = replace(model.snapshot(refit), items=tuple(items), hidden=tuple(hidden))
+            write_archive(Saved(model.version, self._state, whole, self._schedule), path)
 
     @property
     def device(self) -> torch.device:
@@ -118,10 +126,13 @@ class Recommender(Queries[Now], Writes[Receipt]):
         with self._lock:
             return self._copy(self._model.ratings())
 
-    def interactions(self) -> Interactions:
-        """A copy of all that is stored, with times and events. See its `rows()`."""
+    def interactions(self, user: Id | None = None) -> Interactions:
+        """All that is stored, or all of one user's with the newest first. See its `rows()`."""
         with self._lock:
-            return self._copy(self._model.ledger.interactions())
+            if user is None:
+                return self._copy(self._model.ledger.interactions())
+            rows = history_of(self._model, as_id(user, "user id"))
+            return replace(rows, meaning=self._state.reading().exported())
 
     def all_similar_users(self, n: int = 10) -> RankingTable:
         return self._all("similar_users", n)

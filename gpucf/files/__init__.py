@@ -3,6 +3,7 @@
 from gpucf.files.api import (
     as_items,
     as_ratings,
+    items_table,
     ratings_batches,
     read_items,
     read_ratings,
@@ -19,6 +20,7 @@ __all__ = [
     "ReadOptions",
     "as_items",
     "as_ratings",
+    "items_table",
     "ratings_batches",
     "read_items",
     "read_ratings",

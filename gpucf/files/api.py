@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -108,6 +108,14 @@ def ratings_batches(ratings: Interactions, rows: int = 500_000) -> Iterator["pa.
     from gpucf.files.export import batches_of
 
     return batches_of(ratings, rows)
+
+
+def items_table(items: Sequence[Item]) -> "pa.Table":
+    """A table that loads back as these items, with their titles and tags, and hides the hidden."""
+    _need_arrow()
+    from gpucf.files.export import table_of
+
+    return table_of(items)
 
 
 def _need_arrow() -> None:

@@ -1,7 +1,9 @@
-"""Interactions as tables that load back the same, and the marks by which the reader knows them."""
+"""Tables that load back the same, and the marks by which the reader knows them."""
 
+import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,8 +12,9 @@ from gpucf.data.interactions import NO_EVENT, Interactions
 from gpucf.data.meaning import RATINGS, Meaning
 from gpucf.data.times import NO_TIME
 from gpucf.errors import InvalidInput
-from gpucf.files.names import MARKER
+from gpucf.files.names import HIDDEN, MARKER
 from gpucf.files.sheet import TEXT, Column, Sheet, texts_of
+from gpucf.results import Item
 
 _MEANINGS = {
     "explicit": Meaning("explicit", "export"),
@@ -52,6 +55,30 @@ def batches_of(ratings: Interactions, rows: int) -> Iterator[pa.Table]:
         if len(ratings) and not is_plain:
             columns[MARKER] = pa.repeat(marker, len(columns["user"]))
         yield pa.table(columns)
+
+
+def table_of(items: Sequence[Item]) -> pa.Table:
+    texts = ([i.id for i in items], [i.title for i in items], [_tags_text(i.tags) for i in items])
+    columns = [
+        *(pa.array(each, TEXT) for each in texts),
+        pa.array([i.hidden for i in items], "bool"),
+    ]
+    return pa.table(columns, ["item", "title", "tags", HIDDEN])
+
+
+def tags_from(text: str) -> list[str]:
+    """Of a cell in an export of items."""
+    with suppress(ValueError, RecursionError):
+        if text.startswith("["):
+            return list(json.loads(text))
+    return text.split("|")
+
+
+def _tags_text(tags: Sequence[str]) -> str:
+    """With | between them, or as a JSON list where that would not read back."""
+    text = "|".join(tags)
+    is_plain = not text.startswith("[") and text.count("|") < max(len(tags), 1)
+    return text if is_plain else json.dumps(tags, ensure_ascii=False)
 
 
 def marked_meaning(sheet: Sheet) -> Meaning:

@@ -13,9 +13,10 @@ import pyarrow as pa
 from gpucf.data.items import as_item
 from gpucf.errors import InvalidInput
 from gpucf.files.columns import item_columns
+from gpucf.files.export import tags_from, unescaped
 from gpucf.files.given import Roles
-from gpucf.files.names import normalised, title_names
-from gpucf.files.sheet import Fault, Mask, Sheet, as_text, texts_of
+from gpucf.files.names import HIDDEN, normalised, title_names
+from gpucf.files.sheet import Fault, Mask, Sheet, as_text, is_text, texts_of
 from gpucf.files.values import Coded, coded, read_ids
 from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
@@ -29,7 +30,11 @@ def items_of(sheet: Sheet) -> list[Item]:
         raise InvalidInput(f"{sheet.options.spell('wide')} applies to ratings, not to items")
     roles = item_columns(sheet)
     ids = read_ids(sheet, roles["item"], "item id")
-    titles, tags = _cells(sheet, roles.get("title")), _tags(sheet, roles)
+    if is_own := HIDDEN in (sheet.header or ()):
+        titles, cells = (_verbatim(sheet, roles.get(role)) for role in ("title", "tags"))
+        tags = [None if cell is None else tags_from(cell) for cell in cells]
+    else:
+        titles, tags = _cells(sheet, roles.get("title")), _tags(sheet, roles)
     rows: list[Item] = []
     causes: dict[int, str] = {}
     for row in np.flatnonzero(ids.codes >= 0).tolist():
@@ -39,6 +44,11 @@ def items_of(sheet: Sheet) -> list[Item]:
             causes[row] = str(error)
     sheet.settle([ids.fault, Fault(np.array(list(causes), np.intp), causes.__getitem__)])
     items = {item.id: item for item in rows}
+    if is_own:
+        flags = texts_of(sheet.columns[(sheet.header or []).index(HIDDEN)])
+        marked = ids.codes[np.array([flag.lower() == "true" for flag in flags], bool)]
+        hidden = {ids.distinct[code] for code in marked.tolist() if code >= 0}
+        return [i.with_extras(hidden=True) if i.id in hidden else i for i in items.values()]
     if len(items) == len(rows) or "tags" not in roles or any(len(item.tags) > 1 for item in rows):
         return list(items.values())
     # Where each row holds one tag, an item gets those of all its rows, the commonest first.
@@ -54,6 +64,13 @@ def _cells(sheet: Sheet, at: int | None) -> list[Any]:
     if pa.types.is_nested((column := sheet.columns[at]).type):
         return [[tag for tag in cell or () if tag is not None] for cell in column.to_pylist()]
     return texts_of(column)
+
+
+def _verbatim(sheet: Sheet, at: int | None) -> list[Any]:
+    if at is None or not is_text(sheet.columns[at]):
+        return [None] * len(sheet) if at is None else texts_of(sheet.columns[at])
+    cells = sheet.columns[at].fill_null("").to_pylist()
+    return list(map(unescaped, cells)) if sheet.separator else list(cells)
 
 
 def _tags(sheet: Sheet, roles: Roles) -> list[Any]:

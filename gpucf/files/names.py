@@ -10,6 +10,7 @@ ValueKind = Literal["rating", "total", "quantity", "amount", "value"]
 ADDING_UP = ("quantity", "amount")
 
 MARKER = "gpucf_feedback"  # the column by which gpucf knows its own exports
+HIDDEN = "gpucf_hidden"  # and those of items
 
 _USER_NOUNS = (
     "user customer member visitor reviewer rater reader viewer listener shopper buyer client "

@@ -13,9 +13,10 @@ from gpucf.errors import InvalidInput
 
 
 @contextmanager
-def opened(destination: str) -> Iterator[IO[bytes]]:
+def opened(destination: str, is_private: bool = False) -> Iterator[IO[bytes]]:
+    """Only its owner can read a private file. Any other keeps the mode of the one it replaces."""
     try:
-        with _opened(destination) as file:
+        with _opened(destination, is_private) as file:
             yield file
     except OSError as error:
         # A closed pipe is no fault, and an error with no number did not come from writing.
@@ -25,7 +26,7 @@ def opened(destination: str) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _opened(destination: str) -> Iterator[IO[bytes]]:
+def _opened(destination: str, is_private: bool) -> Iterator[IO[bytes]]:
     """A file takes its name only once it is whole. Pipes and devices are written in place."""
     path = Path(destination)
     if destination in ("-", "/dev/stdout"):
@@ -39,8 +40,9 @@ def _opened(destination: str) -> Iterator[IO[bytes]]:
         path = path.resolve()  # write through a link
         partial = path.with_name(f".gpucf-{uuid.uuid4().hex}.partial")
         try:
-            with partial.open("xb") as file:
-                if path.exists():
+            mode = 0o600 if is_private else 0o666
+            with open(partial, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+                if path.exists() and not is_private:
                     shutil.copymode(path, partial)
                 yield file
                 file.flush()

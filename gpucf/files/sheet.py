@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from gpucf.errors import InvalidInput
 from gpucf.files.cells import BLANKS, Test, is_number, mostly
-from gpucf.files.names import MARKER
+from gpucf.files.names import HIDDEN, MARKER
 from gpucf.files.options import ReadOptions
 from gpucf.files.report import BadRow
 
@@ -54,6 +54,11 @@ class Sheet:
     @property
     def is_export(self) -> bool:
         return MARKER in (self.header or ())
+
+    @property
+    def is_verbatim(self) -> bool:
+        """Whether gpucf wrote it, so that its texts are escaped and need no trimming."""
+        return self.is_export or HIDDEN in (self.header or ())
 
     @cached_property
     def samples(self) -> list[list[str]]:

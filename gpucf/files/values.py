@@ -73,9 +73,9 @@ def read_ids(sheet: Sheet, at: int, what: str, trim: bool = False) -> Coded:
 
     if sheet.separator:
         return coded(
-            column, (lambda c: as_id(unescaped(c), what)) if sheet.is_export else from_field
+            column, (lambda c: as_id(unescaped(c), what)) if sheet.is_verbatim else from_field
         )
-    is_trimmed = trim and is_text(column) and not sheet.is_export
+    is_trimmed = trim and is_text(column) and not sheet.is_verbatim
     return coded(as_text(column) if is_trimmed else column, from_number)
 
 

@@ -54,7 +54,7 @@ def create_app(url: str | None, options: ServerOptions) -> FastAPI:
     )
     app.add_middleware(Guard, options)
     app.add_middleware(Timing, latency)
-    add_endpoints(app, all_endpoints(), client, Bodies(options))
+    add_endpoints(app, all_endpoints(options.max_body_mib << 20), client, Bodies(options))
 
     @app.get("/healthz", tags=["Monitoring"], summary="Whether this process answers")
     async def healthz() -> dict[str, str]:

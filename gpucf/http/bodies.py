@@ -7,6 +7,7 @@ from starlette.requests import Request
 
 from gpucf.errors import InvalidInput, Overloaded
 from gpucf.http.options import ServerOptions
+from gpucf.http.replies import JSON
 
 _LARGEST_AT_ONCE = 4  # the total, in bodies of the largest size
 _SMALL_BYTES = 1 << 16  # never refused for the total; uvicorn buffers this much unasked
@@ -19,13 +20,13 @@ class Bodies:
         self._patience_s = options.read_timeout_s
         self._held_bytes = 0
 
-    async def read(self, request: Request) -> bytearray:
+    async def read(self, request: Request, kind: str = JSON) -> bytearray:
         """The body counts until `release`."""
-        if request.scope["query_string"]:
+        if kind == JSON and request.scope["query_string"]:
             raise InvalidInput("a POST takes its arguments in a JSON body, not in the URL")
         body = bytearray()
         try:
-            await self._receive(request, body)
+            await self._receive(request, body, kind)
         except BaseException:
             self.release(body)
             raise
@@ -35,7 +36,7 @@ class Bodies:
         self._held_bytes -= _counted(len(body))
         body.clear()  # a traceback may keep it until the next garbage collection
 
-    async def _receive(self, request: Request, body: bytearray) -> None:
+    async def _receive(self, request: Request, body: bytearray, kind: str) -> None:
         headers = dict(request.scope["headers"])
         self._check_size(int(headers.get(b"content-length", 0)))
         media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
@@ -49,8 +50,8 @@ class Bodies:
                     raise HTTPException(400, "the body was cut short")
                 chunk = message.get("body", b"")
                 # Another site's page can send a form or plain text with no question asked.
-                if (chunk or media_type) and media_type != b"application/json":
-                    raise HTTPException(415, "send the header `Content-Type: application/json`")
+                if (chunk or media_type) and media_type != kind.encode():
+                    raise HTTPException(415, f"send the header `Content-Type: {kind}`")
                 self._add(body, chunk)
                 if not message.get("more_body"):
                     return
@@ -77,7 +78,8 @@ class Bodies:
 
     def _check_size(self, size: int) -> None:
         if size > self._most_mib << 20:
-            raise HTTPException(413, f"the body is over {self._most_mib} MiB; send it in parts")
+            advice = "send it in parts, or raise --max-body-mib"
+            raise HTTPException(413, f"the body is over {self._most_mib} MiB; {advice}")
 
 
 def _counted(size: int) -> int:

@@ -8,6 +8,7 @@ from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, FastAPI, Header, Path, Query, Request, Response, Security
+from fastapi.responses import JSONResponse
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
 from pydantic import BaseModel
@@ -20,10 +21,11 @@ from gpucf.http.bodies import Bodies
 from gpucf.http.failures import Error
 from gpucf.http.guard import MAY_WRITE
 from gpucf.http.inputs import Nothing
-from gpucf.http.replies import reply
+from gpucf.http.replies import BYTES, Download, reply
 
 _LARGEST_INLINE_BYTES = 1 << 14  # a larger body is parsed and checked in a thread
 _BEARER = Security(HTTPBearer(description="Needed where the server was started with a token"))
+_FILE: dict[str, Any] = {"content": {BYTES: {"schema": {"type": "string", "format": "binary"}}}}
 _ERRORS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Error, "description": "The request is at fault. Nothing was applied."},
     "5XX": {"model": Error, "description": "The service cannot answer now."},
@@ -42,6 +44,8 @@ class Endpoint:
     writes: bool = False
     once: bool = False  # whether it heeds Idempotency-Key
     status: int = 200
+    uploads: bool = False  # its body is a file, and its call gets (`takes`, those bytes)
+    is_global: bool = False  # its path follows /v1/ at once
 
 
 class _DirectRoute(APIRoute):
@@ -66,15 +70,17 @@ def add_endpoints(
         handler: Any = _handler(endpoint, client_for, bodies)
         handler.__signature__ = _signature(endpoint)
         app.router.add_api_route(
-            f"/v1/{{namespace}}/{endpoint.path}",
+            f"/v1/{'' if endpoint.is_global else '{namespace}/'}{endpoint.path}",
             handler,
             methods=[endpoint.method],
             operation_id=f"{endpoint.method.lower()}-{endpoint.path.replace('/', '-')}",
             summary=endpoint.summary,
             tags=[endpoint.group],
             status_code=endpoint.status,
-            response_model=endpoint.gives,
-            responses=_ERRORS,
+            response_model=None if endpoint.gives is Download else endpoint.gives,
+            responses=({200: _FILE} if endpoint.gives is Download else {}) | _ERRORS,
+            response_class=Response if endpoint.gives is Download else JSONResponse,
+            openapi_extra={"requestBody": _FILE} if endpoint.uploads else None,
             dependencies=[_BEARER],
             route_class_override=_DirectRoute,
         )
@@ -91,12 +97,19 @@ def _handler(
     async def handle(request: Request) -> Response:
         if endpoint.writes and not request.scope[MAY_WRITE]:
             raise HTTPException(403, "this token is read-only")
-        client: Any = client_for(request.path_params["namespace"])
+        client: Any = client_for(request.path_params.get("namespace", "default"))
         if endpoint.once and (name := request.headers.get("idempotency-key")) is not None:
             client = client.once(name)
         if endpoint.method == "GET":
             fields = reading.query_fields(request.scope["query_string"], repeatable)
             result = await begin(client, fields)
+        elif endpoint.uploads:
+            fields = reading.query_fields(request.scope["query_string"], repeatable)
+            given, body = reading.checked(endpoint.takes, fields), await bodies.read(request, BYTES)
+            try:
+                result = await endpoint.call(client, (given, body))
+            finally:
+                bodies.release(body)
         else:
             body = await bodies.read(request)
             try:
@@ -119,10 +132,12 @@ def _signature(endpoint: Endpoint) -> Signature:
         annotation = Annotated[kind, source]
         return Parameter(name, Parameter.KEYWORD_ONLY, annotation=annotation, default=default)
 
-    parameters = [parameter("namespace", str, Path(examples=["default"]))]
-    if endpoint.method == "POST" and endpoint.takes is not Nothing:
+    namespace = parameter("namespace", str, Path(examples=["default"]))
+    parameters = [] if endpoint.is_global else [namespace]
+    is_in_url = endpoint.method == "GET" or endpoint.uploads
+    if not is_in_url and endpoint.takes is not Nothing:
         parameters.append(parameter("arguments", endpoint.takes, Body()))
-    for name, field in endpoint.takes.model_fields.items() if endpoint.method == "GET" else ():
+    for name, field in endpoint.takes.model_fields.items() if is_in_url else ():
         if field.init is not False:
             kind = list[str] if is_plural(field) else field.rebuild_annotation()
             source = Query(description=field.description, examples=field.examples)

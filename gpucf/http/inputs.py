@@ -27,6 +27,10 @@ class Poll(Checked):
     wait: float = Field(0, ge=0, le=LONGEST_WAIT_S, description="Seconds to wait for its end")
 
 
+class Restoring(Checked):
+    replace: bool = Field(False, description="Also over what the namespace holds")
+
+
 class RatingRow(Checked):
     user: User
     item: Item
@@ -39,6 +43,7 @@ class Description(Checked):
     item: Item
     title: Annotated[str | None, about("Leave it out to keep the stored one")] = None
     tags: Annotated[Tags, about("Leave them out to keep those that it has")] = EMPTY
+    hidden: Annotated[bool, about("true hides it too; false leaves it as it is")] = False
 
 
 class Timing(Checked):

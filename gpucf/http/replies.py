@@ -19,7 +19,7 @@ from gpucf.store import status
 from gpucf.store.waiting import JobStatus
 
 _PIECE_BYTES = 1 << 18
-_JSON = "application/json"
+JSON, BYTES = "application/json", "application/octet-stream"
 
 
 @cache
@@ -45,6 +45,21 @@ class Receipt(BaseModel):
     job: Job
 
 
+class Restored(Receipt):
+    report: list[str] = Field(description="What was restored, and what it replaced")
+
+
+@dataclass
+class Reported:
+    """A receipt whose report is to be sent too."""
+
+    receipt: JobReceipt[AsyncJob[results.Receipt]]
+
+
+class Download(Response):
+    media_type = BYTES
+
+
 @dataclass
 class Progress:
     """`result` is what the call itself returns, once the job has finished."""
@@ -66,20 +81,25 @@ class Status(status.Status):
 def reply(result: object, scope: Scope, status_code: int) -> Response:
     if result is None:
         return Response(status_code=204)
+    if isinstance(result, Download):
+        return result
     if isinstance(result, AsyncJob):
         headers = {"Location": links.job_from_request(scope, result.id)}
-        return Response(to_json(_job(result, scope)), status_code, headers, _JSON)
+        return Response(to_json(_job(result, scope)), status_code, headers, JSON)
     if isinstance(result, JobReceipt):
         result = Receipt(version=result.version, job=_job(result.job, scope))
+    elif isinstance(result, Reported):
+        made, job = result.receipt, _job(result.receipt.job, scope)
+        result = Restored(version=made.version, job=job, report=list(made.report))
     elif isinstance(result, list):
-        return StreamingResponse(_pieces(b"", result, b""), media_type=_JSON)
+        return StreamingResponse(_pieces(b"", result, b""), media_type=JSON)
     elif isinstance(result, Progress):
         head = {"id": result.id, "status": result.status, "error": result.error}
         if isinstance(result.result, list):
             opening = to_json(head).removesuffix(b"}") + b',"result":'
-            return StreamingResponse(_pieces(opening, result.result, b"}"), media_type=_JSON)
+            return StreamingResponse(_pieces(opening, result.result, b"}"), media_type=JSON)
         result = head | {"result": _plain(result.result)}
-    return Response(to_json(_plain(result)), status_code, media_type=_JSON)
+    return Response(to_json(_plain(result)), status_code, media_type=JSON)
 
 
 def _job(job: AsyncJob[Any], scope: Scope) -> Job:

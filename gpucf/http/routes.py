@@ -15,6 +15,7 @@ from gpucf.data.rows import from_event_rows
 from gpucf.errors import GpucfError, NotFound
 from gpucf.http import inputs as takes
 from gpucf.http import replies as gives
+from gpucf.http.archives import Archives
 from gpucf.http.endpoints import Endpoint
 from gpucf.http.failures import Error
 from gpucf.results import Ranking
@@ -37,12 +38,19 @@ _LOADS: dict[str, tuple[type[BaseModel], Call, str]] = {
 }
 
 
-def all_endpoints() -> list[Endpoint]:
+def all_endpoints(most_body_bytes: int) -> list[Endpoint]:
     """Routes are tried in order, so the busiest come first."""
     reads = [*_queries(), *_cached_reads()]
     # Whatever a GET can ask, a POST can ask with filters too long for a URL.
     posted = [replace(read, method="POST") for read in reads if read.method == "GET"]
-    return [*reads, *_writes(), *posted, *_jobs(), *_management()]
+    return [
+        *reads,
+        *_writes(),
+        *posted,
+        *_jobs(),
+        *_management(),
+        *Archives(most_body_bytes).endpoints(),
+    ]
 
 
 def _queries() -> Iterator[Endpoint]:
@@ -81,7 +89,15 @@ def _management() -> Iterator[Endpoint]:
     def change(name: str, summary: str, arguments: Any, result: Any, status: int) -> Endpoint:
         call = _method(name)
         return Endpoint(
-            "POST", name, "Management", summary, arguments, result, call, writes=True, status=status
+            "POST",
+            _path(name),
+            "Management",
+            summary,
+            arguments,
+            result,
+            call,
+            writes=True,
+            status=status,
         )
 
     yield read("status", "Workers, queues, lag and recomputes", gives.Status)
@@ -91,6 +107,8 @@ def _management() -> Iterator[Endpoint]:
     yield change("recompute", "Refit and publish every list", takes.Nothing, gives.Job, 202)
     yield change("schedule", "Recompute periodically", takes.Timing, None, 204)
     yield change("unschedule", "Stop recomputing periodically", takes.Nothing, None, 204)
+    yield change("drop_namespace", "Remove the namespace for good", takes.Nothing, None, 204)
+    yield replace(read("namespaces", "The names of all namespaces", list[str]), is_global=True)
 
 
 def _path(name: str) -> str:

@@ -26,7 +26,7 @@ _SHORTEST_RECEIPT_TTL_S, _LONGEST_RECEIPT_TTL_S = 60, 600
 _NAMED_RECEIPT_TTL_S = 86_400
 _REMEMBERED_S = 0.2
 
-_SCRIPT = Script("room", "jobs", "marks", "log", "appending")
+_SCRIPT = Script("room", "jobs", "marks", "log", "schedules", "appending")
 
 
 class Appended(NamedTuple):
@@ -49,8 +49,13 @@ class Appender:
         )
         self._remembered: tuple[Stored, float] | None = None  # with when it was read
 
-    def append(self, proposal: Proposal, once: str | None = None) -> Operation[Appended]:
-        """Of the writes that share the name `once`, only the first applies."""
+    def append(
+        self, proposal: Proposal, once: str | None = None, restore: dict[str, Any] | None = None
+    ) -> Operation[Appended]:
+        """Of the writes that share the name `once`, only the first applies.
+
+        `restore` holds what appending.lua needs for one, besides the write.
+        """
         write_id = secrets.token_urlsafe(12)
         signature = [_digest(proposal), write_id] if once else []
         identity: dict[str, Any] = {
@@ -59,6 +64,7 @@ class Appender:
             "once": hashlib.sha256(once.encode()).hexdigest() if once else write_id,
             "signature": " ".join(signature),
             "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else self._receipt_ttl_s,
+            **(restore or {}),
         }
         uploads = _Uploads(self._namespace, catalogue.descriptions(proposal.write))
         try:
@@ -146,6 +152,8 @@ class _Uploads:
         self.inline = b""
         self.blob: blobs.Upload | None = None
         self.described: blobs.Upload | None = None
+        self._hidden: tuple[str, ...] = ()
+        self._all_hidden: blobs.Upload | None = None
 
     def send(self, write: Write) -> Operation[bool]:
         """Get ready to commit. Returns whether anything was uploaded."""
@@ -161,14 +169,19 @@ class _Uploads:
         )
         if len(self._descriptions) > catalogue.ITEMS_PER_CALL:
             self.described = yield from catalogue.upload(self._namespace, self._descriptions)
+        if not write.restores:
+            self._hidden = write.hidden
+        elif write.hidden:
+            self._all_hidden = yield from blobs.upload_set(self._namespace, write.hidden)
         return bool(self.blob or self.described)
 
     def options(self) -> dict[str, Any]:
         descriptions = None if self.described else self._descriptions or None
-        return {"blob": self.blob, "described": self.described, "descriptions": descriptions}
+        uploads = {"blob": self.blob, "described": self.described, "all_hidden": self._all_hidden}
+        return uploads | {"descriptions": descriptions, "hidden": self._hidden or None}
 
     def discard(self) -> Operation[None]:
-        return blobs.discard(self._namespace, self.blob, self.described)
+        return blobs.discard(self._namespace, self.blob, self.described, self._all_hidden)
 
 
 def _commit(*bulk: bytes, **options: Any) -> Operation[Any]:

@@ -8,15 +8,16 @@ from gpucf.data.encoding import Buffer
 from gpucf.errors import Overloaded, ServerUnreachable
 from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, send
+from gpucf.store.operations import Operation, chunks, send
 from gpucf.store.room import ROOM_SCRIPT
 from gpucf.writes import Write
 
 LARGEST_INLINE_BYTES = 1 << 16
 _CHUNK_BYTES = (4 << 20) - 64  # with its header, a chunk just fills one of jemalloc's sizes
+_MEMBERS_PER_COMMAND = 10_000
 _UPLOAD_TTL_S = 600  # what an interrupted upload left behind expires
 
-Upload = dict[str, Any]  # its name, and how many fields it must have
+Upload = dict[str, Any]  # its name, and how many fields or members it must have
 
 
 class Uploaded(NamedTuple):
@@ -34,8 +35,8 @@ def upload(
     size = sum(map(len, pieces))
     if size <= LARGEST_INLINE_BYTES and not as_blob:
         return Uploaded(b"".join(pieces), None)
-    chunks = enumerate(_rechunked(pieces), 1)
-    blob = yield from upload_hash(namespace, chunks, size if compacts else None)
+    numbered = enumerate(_rechunked(pieces), 1)
+    blob = yield from upload_hash(namespace, numbered, size if compacts else None)
     return Uploaded(b"", blob | {"bytes": size})
 
 
@@ -53,6 +54,15 @@ def upload_hash(
         yield from send("UNLINK", key)
         raise
     return {"name": name, "fields": fields}
+
+
+def upload_set(namespace: Namespace, members: Sequence[str]) -> Operation[Upload]:
+    """Unless kept, it expires."""
+    name = new_id()
+    key = namespace.key(f"upload:{name}")
+    for some in chunks(members, _MEMBERS_PER_COMMAND):
+        yield [("MULTI",), ("SADD", key, *some), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
+    return {"name": name, "members": len(set(members))}
 
 
 def add_expiring(

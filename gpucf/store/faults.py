@@ -45,7 +45,10 @@ def translated(error: exceptions.ResponseError) -> errors.GpucfError:
             check_format(int(detail))
         if name == "UnknownNamespace":
             namespace = Namespace.of_prefix(detail).name
-            detail = f"nothing was ever written to the namespace {namespace!r}; load ratings first"
+            detail = (
+                f"nothing was ever written to the namespace {namespace!r}, or it was dropped; "
+                "load ratings first"
+            )
         return error_named(name, detail)
     if isinstance(error, exceptions.OutOfMemoryError) or "OOM command" in str(error):
         return errors.Overloaded("Redis is full, and nothing was written; raise its maxmemory")

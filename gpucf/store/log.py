@@ -9,7 +9,7 @@ from gpucf.data.times import NO_TIME
 from gpucf.settings import Settings
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send
-from gpucf.store.state import parse_meaning, parse_settings
+from gpucf.store.state import Sizes, parse_meaning, parse_settings
 from gpucf.writes import Write
 
 TRIM_GRACE_S = 10
@@ -92,6 +92,17 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
         reported=int(meta.get("reported", 0)),
         snapshot_version=int(meta.get("snapshot_position", "0").partition("-")[0]),
         compaction_due=unfolded > allowed,
+    )
+
+
+def note_counts(namespace: Namespace, at: Position, counts: Sizes) -> Operation[None]:
+    """For `status`, unless later ones are there."""
+    yield from _SCRIPT.call(
+        "count",
+        prefix=namespace.prefix,
+        position=at.stream_id,
+        entry_id=at.entry_id,
+        counts=" ".join(map(str, counts)),
     )
 
 

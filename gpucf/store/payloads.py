@@ -4,6 +4,7 @@ import json
 import zlib
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from gpucf.errors import GpucfError, InvalidInput
@@ -11,6 +12,8 @@ from gpucf.results import (
     Contribution,
     Explanation,
     Generation,
+    History,
+    Interaction,
     Item,
     Pair,
     Prediction,
@@ -32,6 +35,9 @@ _DECODERS: dict[str, Callable[..., Any]] = {
     ),
     "Similarity": lambda cosine, overlap, extras=None: Similarity(cosine, overlap).with_extras(
         **extras or {}
+    ),
+    "History": lambda total, rows: History(
+        total, [Interaction(u, i, v, t and datetime.fromisoformat(t), e) for u, i, v, t, e in rows]
     ),
     "Item": lambda id_, title, tags, extras: Item(id_, title, tuple(tags)).with_extras(**extras),
 }
@@ -98,6 +104,9 @@ def _fields(result: object) -> object:
         return fields if result.titles is None else (*fields, result.cached, result.titles)
     if isinstance(result, Similarity | Item):
         return *result, vars(result)
+    if isinstance(result, History):
+        rows = result.interactions
+        return result.total, [(u, i, v, t and t.isoformat(), e) for u, i, v, t, e in rows]
     if isinstance(result, Receipt):
         return (result.version,)
     return (result,) if isinstance(result, str) else result

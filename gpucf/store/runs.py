@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any, Literal
 
-from gpucf.errors import GpucfError, JobFailed, Overloaded
+from gpucf.errors import GpucfError, JobFailed, Overloaded, UnknownNamespace
 from gpucf.results import Generation
 from gpucf.store import blobs
 from gpucf.store.jobs import BULK, new_job
@@ -110,7 +110,7 @@ class Run:
         inline, blob = uploaded
         try:
             return (yield from self._required(function, inline, blob=blob, **options))
-        except (Superseded, Overloaded):
+        except (Superseded, Overloaded, UnknownNamespace):
             yield from blobs.discard(self.namespace, blob)
             raise
 

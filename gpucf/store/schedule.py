@@ -3,19 +3,20 @@
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gpucf.errors import InvalidInput, UnsupportedFormat
 from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
-from gpucf.store.operations import Operation, send
-from gpucf.store.runs import RUNS_SCRIPT
+from gpucf.store.operations import Operation, Script, send
 from gpucf.validation import Checked, as_seconds, describe
 
 _NAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")
 _RANGE_OF_ONE = re.compile(r"\b0*(\w+)-0*\1\b(?:/[1-9]\d*)?")
+
+_SCRIPT = Script("room", "jobs", "schedules")
 
 
 def _seconds(interval: object) -> object:
@@ -75,19 +76,23 @@ def parse(stored: bytes | None) -> tuple[Schedule | None, str | None]:
 
 def store(namespace: Namespace, schedule: Schedule | None) -> Operation[None]:
     """Replace the namespace's schedule. None removes it."""
-    now = int((yield from send("TIME"))[0])
-    yield from RUNS_SCRIPT.call(
-        "schedule",
-        prefix=namespace.prefix,
-        namespace=namespace.name,
-        schedule=schedule.model_dump_json() if schedule else None,
-        due=schedule.next_after(now) if schedule else None,
+    options = yield from as_options(schedule)
+    yield from _SCRIPT.call(
+        "schedule", prefix=namespace.prefix, namespace=namespace.name, **options
     )
+
+
+def as_options(schedule: Schedule | None) -> Operation[dict[str, Any]]:
+    """What a script needs to store it."""
+    if schedule is None:
+        return {}
+    now = int((yield from send("TIME"))[0])
+    return {"schedule": schedule.model_dump_json(), "due": schedule.next_after(now)}
 
 
 def fire_due() -> Operation[list[Namespace]]:
     """Enqueue the recomputes that are due and needed. Missed times are not made up for."""
-    now, *due = yield from RUNS_SCRIPT.call("due")
+    now, *due = yield from _SCRIPT.call("due")
     fired = []
     for name, stored, was_due in due:
         namespace = Namespace(name.decode())
@@ -95,7 +100,7 @@ def fire_due() -> Operation[list[Namespace]]:
         if not (schedule := parse(stored)[0]):
             continue
         with suppress(InvalidInput, UnsupportedFormat):
-            enqueued = yield from RUNS_SCRIPT.call(
+            enqueued = yield from _SCRIPT.call(
                 "fire",
                 prefix=namespace.prefix,
                 namespace=namespace.name,

@@ -99,6 +99,10 @@ class Status(_Report):
     namespaces: list[str]  # the most recently written first
     namespace: str
     version: int
+    # As of the latest write that a worker has applied, and None until one has.
+    ratings: int | None  # pairs of a user and an item, however many events each has
+    users: int | None
+    items: int | None
     feedback: Feedback | None  # what the values are taken for; None while there are none
     feedback_source: Source | None
     feedback_doubted: bool  # it was guessed, and later values contradict it
@@ -110,6 +114,11 @@ class Status(_Report):
     schedule: Schedule | None
     schedule_warning: str | None  # why a stored one does not run
     next_recompute: datetime | None
+
+    def describe_size(self) -> str:
+        if self.ratings is None:
+            return "ratings that no worker has counted yet"
+        return f"{self.ratings:,} ratings by {self.users:,} users of {self.items:,} items"
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -176,6 +185,8 @@ def read(namespace: Namespace) -> Operation[Status]:
     workers = sorted(map(WorkerStatus.model_validate_json, reports), key=lambda w: w.name)
     recommend = stored.settings.recommend
     schedule, schedule_warning = parse_schedule(schedule)
+    uncounted = [None if meta["version"] else 0] * 3
+    ratings, users, items = meta.get("counts", "").split()[1:] or uncounted
     return Status(
         server=ServerStatus.of(info),
         workers=workers,
@@ -192,6 +203,9 @@ def read(namespace: Namespace) -> Operation[Status]:
         namespaces=[name.decode() for name in names],
         namespace=namespace.name,
         version=meta["version"],
+        ratings=ratings,
+        users=users,
+        items=items,
         feedback=meaning.feedback,
         feedback_source=meaning.source if meaning.feedback else None,
         feedback_doubted=meaning.doubted,

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from gpucf.errors import UnsupportedFormat
-from gpucf.store import log, room
+from gpucf.store import log, namespaces, room
 from gpucf.store.jobs import BULK, INTERACTIVE, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send
@@ -28,6 +28,7 @@ def tend() -> Operation[None]:
     """For any worker to run every second or so."""
     filled = yield from room.measure()
     yield from log.trim_overdue(at_once=filled > _NEARLY_FULL)
+    yield from namespaces.go_on_dropping()
     for name in (yield from _SCRIPT.call("erasures_due")):
         namespace = Namespace(name.decode())
         job = new_job("recompute", BULK, namespace)

@@ -6,7 +6,7 @@ import time
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
-from gpucf.errors import GpucfError, InvalidInput, ResultTimeout, UnknownJob
+from gpucf.errors import GpucfError, InvalidInput, ResultTimeout, UnknownJob, UnknownNamespace
 from gpucf.results import Receipt
 from gpucf.store.jobs import JOBS_SCRIPT, Call, first_version_of
 from gpucf.store.keys import Namespace
@@ -48,7 +48,17 @@ def result(
     namespace: Namespace, job_id: str, timeout_s: float | None, needs_worker: bool
 ) -> Operation[Any]:
     """Wait for the job's result. With `needs_worker`, give up soon if no worker could give it."""
-    wait = _Wait(job_id, timeout_s, needs_worker)
+    try:
+        return (yield from _result(namespace, job_id, _Wait(job_id, timeout_s, needs_worker)))
+    except UnknownJob:
+        if (yield from send("HEXISTS", namespace.key("meta"), "format")):
+            raise
+        raise UnknownNamespace(
+            f"job {job_id} is gone, and so is the namespace {namespace.name!r}; was it dropped?"
+        ) from None
+
+
+def _result(namespace: Namespace, job_id: str, wait: "_Wait") -> Operation[Any]:
     while first_version_of(namespace, job_id):  # such a job leaves a result only if it fails
         found = yield from _inspect(namespace, job_id)
         if found.status == "finished":

@@ -37,6 +37,8 @@ QUERIES = {
     "item_ratings": lambda r: r.item_ratings("i1", ALL),
     "items": lambda r: r.items(["i1"]),
     "hidden_items": lambda r: r.hidden_items(),
+    "all_items": lambda r: r.all_items(),
+    "user_history": lambda r: r.user_history("u1", ALL),
 }
 OF_A_METHOD = ("recommend", "recommend_many", "recommend_for", "explain")
 WRITES = {

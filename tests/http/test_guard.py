@@ -88,6 +88,7 @@ def test_a_wrong_token_is_refused(locked, given):
 def test_each_route_needs_the_right_token(locked, guarded):
     changes = {name.replace("_", "-") for name in dir(Writes) if not name.startswith("_")}
     changes |= {"ratings", "configure", "recompute", "schedule", "unschedule"}
+    changes |= {"backup", "restore", "drop-namespace"}
     refused = set()
     for path, methods in locked.get("/openapi.json").json()["paths"].items():
         for method in methods if path.startswith("/v1/") else ():

@@ -62,8 +62,10 @@ def ids(response):
 
 def test_every_call_of_the_client_has_a_route(api):
     paths = httpx.get(f"{api.url}/openapi.json").json()["paths"]
-    words = {path.split("/")[3].replace("-", "_") for path in paths if path.startswith("/v1/")}
+    routes = (path.replace("/{namespace}", "") for path in paths if path.startswith("/v1/"))
+    words = {route.split("/")[2].replace("-", "_") for route in routes}
     calls = {name for name in dir(AsyncClient) if not name.startswith("_")}
+    calls -= {"save", "interactions"}  # these are `backup` and `user-history`
     assert calls - words == {"cache_reads", "close", "in_namespace", "namespace", "once"}
 
 

@@ -18,7 +18,7 @@ from gpucf.store.claims import Claimed
 from gpucf.store.jobs import BULK, Call
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf_workers.following import follow_up, request_compaction_if_due
+from gpucf_workers.following import follow_up, keep_up
 from gpucf_workers.jobs import ALLOWED, Context, Outcomes
 from gpucf_workers.memory import Memory
 from gpucf_workers.options import WorkerOptions
@@ -90,7 +90,7 @@ class Executor:
                 replica.drop_idle_copy()
                 try:
                     replica.catch_up()
-                    after = follow_up if replica.owes_refresh else request_compaction_if_due
+                    after = follow_up if replica.owes_refresh else keep_up
                     after(self._link, replica)
                 except Exception as error:  # the next job for it will say why
                     self._recover_from(error)

@@ -1,4 +1,4 @@
-"""What follows from writes: refreshed lists, and a compaction when one is due."""
+"""What follows from writes: refreshed lists, new counts, and a compaction when one is due."""
 
 import time
 
@@ -25,10 +25,12 @@ def follow_up(link: Link, replica: Replica) -> None:
         earliest = now - _REFRESH_BURST_S / _REFRESH_SHARE
         took_s = (time.monotonic() - now) * in_stream
         replica.refresh_after = max(replica.refresh_after, earliest) + took_s / _REFRESH_SHARE
-    request_compaction_if_due(link, replica)
+    keep_up(link, replica)
 
 
-def request_compaction_if_due(link: Link, replica: Replica) -> None:
+def keep_up(link: Link, replica: Replica) -> None:
+    """All but the lists."""
+    replica.note_counts()
     if replica.compaction_due or wants_refit(replica.model):
         link.run(upkeep.request_compaction(replica.namespace))
 

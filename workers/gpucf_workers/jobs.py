@@ -172,6 +172,7 @@ def _pin_and_fold(context: Context, run: Run, choose_anew: bool) -> bool:
         sizes, changes = replica.sizes, model.changes_ever
         position = context.link.run(run.pin(refit, replica.position.version, sizes))
         replica.catch_up(position)
+    replica.note_counts()  # events may have expired
     if (
         replica.snapshot_version < position.version
         or refit.tables

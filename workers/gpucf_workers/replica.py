@@ -42,6 +42,7 @@ class Replica:
 
     model: Model
     position: Position
+    _counted: Position
 
     def __init__(
         self,
@@ -159,8 +160,15 @@ class Replica:
                 return
         raise JobFailed(f"parts of the namespace {self.namespace.name!r} are missing from Redis")
 
+    def note_counts(self) -> None:
+        """Tell `status` how much there is, once per position."""
+        if self._counted != self.position:
+            counts = Sizes(*self.model.tally.counts)
+            self._link.run(log.note_counts(self.namespace, self.position, counts))
+            self._counted = self.position
+
     def clear(self) -> None:
-        self.position = Position()
+        self.position = self._counted = Position()
         self.model = Model.of(self._backend, Interactions.empty(), Settings(), Meaning())
         self.model.learned.is_shared = self._make_room is not None
         self._unreported: list[Removal] = []

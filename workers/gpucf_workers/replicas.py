@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from gpucf.errors import Overloaded
 from gpucf.kernels.backend import Backend
-from gpucf.store import log
+from gpucf.store import log, namespaces
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf_workers.memory import Memory
@@ -46,7 +46,7 @@ class Replicas:
             yield replica
 
     def followed(self) -> Generator[Replica, None, None]:
-        """Those in recent use or with a copy to drop, if free. Each is held until the next."""
+        """Those in recent use or with something to free, if idle. Each is held until the next."""
         # One that is too large would kill the worker at each start, with no job to take the blame.
         latest = self._link.run(log.latest_namespace(self._memory.copies // _GROWTH_ON_LOADING))
         with self._lock:
@@ -55,7 +55,8 @@ class Replicas:
                 self._used(latest)
             held = list(self._held)
             with_copies = [each for each in held[:-_FOLLOWED] if self._held[each].has_copy]
-        for namespace in (*with_copies, *held[-_FOLLOWED:]):
+        dropped = self._link.run(namespaces.missing(held[:-_FOLLOWED]))
+        for namespace in (*dropped, *with_copies, *held[-_FOLLOWED:]):
             with self._lock:
                 if self._users[namespace] or not (replica := self._held.get(namespace)):
                     continue

@@ -27,6 +27,20 @@ local function mark_merged(meta, version, source, account)
   ask_for_refresh({ account }, version)
 end
 
+local function change_hidden(command, ids)
+  for first = 1, #ids, IDS_PER_COMMAND do
+    call(command, key('hidden'), unpack(ids, first, math.min(first + IDS_PER_COMMAND - 1, #ids)))
+  end
+end
+
+-- What a restore does beyond a `replace`. Its own descriptions follow.
+local function restore()
+  call('UNLINK', key('items'), key('items:unmerged'), key('hidden'))
+  if given.all_hidden then keep(given.all_hidden, 'hidden') end
+  call('HSET', key('meta'), 'choice', given.choice or 'null')
+  set_schedule(given.schedule, given.due)
+end
+
 -- What readers of the cache must know at once, without waiting for a worker.
 local function update_cache(meta, version)
   local kind = given.kind
@@ -42,11 +56,9 @@ local function update_cache(meta, version)
   elseif kind == 'delete_user' or kind == 'delete_item' then
     for _, id in ipairs(given.ids) do mark_deleted(string.sub(kind, 8), id, version) end
   elseif kind == 'hide' or kind == 'show' then
-    for first = 1, #given.ids, IDS_PER_COMMAND do
-      local last = math.min(first + IDS_PER_COMMAND - 1, #given.ids)
-      call(kind == 'hide' and 'SADD' or 'SREM', key('hidden'), unpack(given.ids, first, last))
-    end
+    change_hidden(kind == 'hide' and 'SADD' or 'SREM', given.ids)
   end
+  if given.hidden then change_hidden('SADD', given.hidden) end
   if kind == 'delete_user' then
     call('HSET', key('meta'), 'erased', version)
     call('ZADD', ERASURES, 'NX', clock() + given.erase_within_s, given.namespace)
@@ -102,8 +114,10 @@ end
 -- descriptions wait to be merged.
 function api.append()
   local meta, receipt_key = REMOVES[given.kind] and require_meta() or read_meta(), key('receipt:' .. given.once)
+  refuse_while_dropped(meta)
   local receipt = call('GET', receipt_key)
   if receipt then return receipt end
+  if given.refusal_unless_new and meta.format then refuse('InvalidInput', given.refusal_unless_new) end
   if clock() >= given.prepared_at + given.receipt_ttl then -- a receipt would have expired by now
     refuse('ServerUnreachable', 'Redis was out of reach for too long to repeat it safely')
   end
@@ -112,7 +126,7 @@ function api.append()
   end
   if given.described and call('EXISTS', key('items:unmerged')) == 1 then return false end
   admit(meta)
-  if is_lost(given.blob) or is_lost(given.described) then
+  if is_lost(given.blob) or is_lost(given.described) or is_lost(given.all_hidden) then
     refuse('Unavailable', 'the upload was lost before it was complete; nothing was written')
   end
 
@@ -127,6 +141,7 @@ function api.append()
     given.voids_all = true
   end
   if given.kind == 'replace' then call('HDEL', key('meta'), 'choice', 'users', 'items') end
+  if given.restores then restore() end
   update_state(version, ARGV[4])
   update_cache(meta, version)
   if given.kind == 'replace' or (ADDS[given.kind] and given.rows > tonumber(meta.pairs or 0)) then

@@ -50,6 +50,11 @@ local function require_meta()
   return meta
 end
 
+-- What is begun while the keys are being swept away would be left half there.
+local function refuse_while_dropped(meta)
+  if meta.dropping then refuse('Unavailable', 'the namespace is being dropped; try again in a moment') end
+end
+
 -- A full Redis refuses a script whose first write could add data, and lets any other one finish.
 local function even_when_full()
   call('DEL', 'gpucf:nothing')

@@ -129,6 +129,7 @@ end
 -- Returns nothing if the room must be measured first.
 function api.submit()
   local meta, job = given.must_exist and require_meta() or read_meta(), given.job
+  refuse_while_dropped(meta)
   if call('EXISTS', job_key(job.id)) == 1 then return 1 end
   local bytes = #job.data + JOB_OVERHEAD
   require_room(bytes)

@@ -18,7 +18,8 @@ local function microseconds()
 end
 
 local function is_lost(upload)
-  return upload and call('HLEN', key('upload:' .. upload.name)) ~= upload.fields
+  if not upload then return false end
+  return call(upload.fields and 'HLEN' or 'SCARD', key('upload:' .. upload.name)) ~= (upload.fields or upload.members)
 end
 
 -- Under its new name, no late copy of a command that was meant for the upload can reach it.
@@ -124,6 +125,22 @@ function api.read()
     is_last = #some < 16 or position == given.last
   end
   return { cjson.encode(meta), 0, entries, is_last and 1 or 0 }
+end
+
+-- The end of the log, and all that holds there.
+function api.head()
+  return {
+    cjson.encode(require_meta()), call('XREVRANGE', key('log'), '+', '-', 'COUNT', 1)[1][1],
+    call('GET', key('evidence')) or '', call('HGET', 'gpucf:schedules', given.namespace),
+  }
+end
+
+-- A worker says how many ratings, users and items there are at its position.
+function api.count()
+  local counted = string.match(call('HGET', key('meta'), 'counts') or '0-0', '%S+')
+  if not (before(counted, given.position) and in_log(given.position, given.entry_id)) then return end
+  even_when_full()
+  call('HSET', key('meta'), 'counts', given.position .. ' ' .. given.counts)
 end
 
 -- ARGV goes on with ids. Returns their descriptions, and whether each is hidden.

@@ -1,8 +1,6 @@
 -- A run is one recompute or compaction. A namespace has one at a time, owned by a job. Each attempt
 -- at it has a token, so that a worker which was taken for dead can no longer change anything.
 
-local DUE, SCHEDULES = 'gpucf:due', 'gpucf:schedules'
-
 local function staged_key(token, kind) return key('staged:' .. token .. ':' .. kind) end
 
 local function clear_run()
@@ -177,37 +175,4 @@ function api.release()
   if marks > given.most_marks and not has_published_lists() then
     void_all_lists(read_meta().version)
   end
-end
-
-function api.schedule()
-  read_meta()
-  if call('HGET', SCHEDULES, given.namespace) == given.schedule then
-    return -- setting it again at every start must not put it off
-  elseif given.schedule then
-    call('HSET', SCHEDULES, given.namespace, given.schedule)
-    call('ZADD', DUE, given.due, given.namespace)
-  else
-    call('HDEL', SCHEDULES, given.namespace)
-    call('ZREM', DUE, given.namespace)
-  end
-end
-
--- The time, then (namespace, schedule, time due) for each schedule that is due.
-function api.due()
-  local reply, due = { tostring(clock()) }, call('ZRANGEBYSCORE', DUE, '-inf', clock(), 'WITHSCORES')
-  for i = 1, #due, 2 do reply[#reply + 1] = { due[i], call('HGET', SCHEDULES, due[i]), due[i + 1] } end
-  return reply
-end
-
--- Of the workers that saw a schedule fall due, the first moves it on and enqueues the recompute.
-function api.fire()
-  if call('ZSCORE', DUE, given.namespace) ~= given.was_due then return false end
-  local meta = read_meta()
-  call('ZADD', DUE, given.due, given.namespace)
-  local unchanged = meta.generation and cjson.decode(meta.generation).version == meta.version
-    and not cjson.decode(meta.settings).retention -- under which time alone changes the data
-  if not meta.format or unchanged or is_active(meta.scheduled) then return false end
-  enqueue(given.job)
-  call('HSET', key('meta'), 'scheduled', given.job.id)
-  return 1
 end
