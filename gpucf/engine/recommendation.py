@@ -19,7 +19,7 @@ def recommend(
 ) -> Lists:
     """UNKNOWN users get popular items, and with one of them the lists lie on the host."""
     known = users != UNKNOWN
-    if not known.all():
+    if not (len(known) and known.all()):
         popular = most_popular(model, model.method.fillers, n, allowed)
         nobody = Lists(popular.columns, torch.zeros_like(popular.scores), 0 * popular.personal)
         lists = Lists(*(part.repeat_interleave(len(users), 0) for part in nobody))

@@ -140,3 +140,8 @@ def test_a_table_converts_to_a_data_frame():
 def test_bad_arguments_are_named(call, cause):
     with pytest.raises(InvalidInput, match=cause):
         call(Recommender(EXAMPLE))
+
+
+def test_an_empty_batch_under_a_blend_of_several_sources():
+    timed = [(f"u{n % 4}", f"i{n % 5}", 1, 10**9 + n, "view") for n in range(12)]
+    assert Recommender(timed).recommend_many([]) == []
