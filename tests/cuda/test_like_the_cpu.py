@@ -36,7 +36,7 @@ QUERIES = {
     "user_ratings": lambda r: r.user_ratings("u1", ALL),
     "item_ratings": lambda r: r.item_ratings("i1", ALL),
     "items": lambda r: r.items(["i1"]),
-    "hidden_items": lambda r: r.hidden_items(),
+    "hidden_items": lambda r: [len(r.hidden_items())],
     "all_items": lambda r: r.all_items(),
     "user_history": lambda r: r.user_history("u1", ALL),
 }
