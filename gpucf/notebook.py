@@ -1,7 +1,6 @@
 """Tables for notebooks, which call an object's `_repr_html_`."""
 
 from collections.abc import Iterable, Sequence
-from html import escape
 
 _MOST_ROWS = 100
 
@@ -16,6 +15,8 @@ def cell_text(value: object) -> str:
 
 def html_table(caption: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Columns that are empty are left out. Ids and titles stay text."""
+    from html import escape  # here, since every command imports this module
+
     listed = list(rows)
     cells = [list(map(cell_text, row)) for row in listed[:_MOST_ROWS]]
     kept = [at for at in range(len(header)) if any(row[at] for row in cells)]

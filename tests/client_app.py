@@ -6,6 +6,7 @@ import inspect
 import os
 import pkgutil
 import sys
+import tempfile
 import uuid
 from datetime import UTC, datetime
 from importlib.util import find_spec
@@ -39,13 +40,19 @@ async def answers(client):
     shop = client.in_namespace(f"{client.namespace}-shop")
     await done(shop.record_many([(user, item, "view", 1, 1.7e9) for user, item, _ in ROWS]))
     await done(shop.record("u0", "i1", "purchase", 2, 1.7e9))
+    await done(shop.merge_users("u1", "u0"))
+    copy = client.in_namespace(f"{client.namespace}-copy")
+    with tempfile.TemporaryDirectory() as folder:
+        await done(shop.save(f"{folder}/shop"))
+        await done(copy.restore(f"{folder}/shop"))
+    await done(shop.drop_namespace())
     lists = [
         await done(client.cached.recommend("u0")),
         await done(client.recommend("u0", tags="sweet")),
         *await done(client.similar_users_many(["u0", "u1"], 3, fresh=True)),
         await done(client.recommend_for({"i1": 5}, exclude=["i2"])),
         await done((await done(client.submit.similar_items("i1"))).result(60)),
-        await done(shop.trending(3)),
+        await done(copy.trending(3, titles=True)),
     ]
     status = await done(client.status())
     await done(client.unschedule())

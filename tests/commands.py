@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 from typer.testing import CliRunner
 
-from gpucf.cli import app
+from gpucf.cli.menu import program
 from tests.services import stop, wait_until
 
 PROGRAM = str(Path(sys.executable).with_name("gpucf"))
@@ -40,6 +40,7 @@ class Commands:
 
     def run(self, *words, input=None):
         words = list(map(str, words))
+        app = program(*words[:1])
         return CliRunner().invoke(app, words, input, self.environment, catch_exceptions=False)
 
 

@@ -1,38 +1,23 @@
-"""The `gpucf` command. Its modules import heavy libraries only inside the commands.
+"""The `gpucf` command. Its modules import heavy libraries only inside the commands."""
 
-Declared queries and writes get their commands by themselves. Any other is a plain function.
-"""
+import atexit
+import gc
+import sys
 
-from gpucf.cli import (
-    asking,
-    backing_up,
-    changing,
-    demo,
-    doctor,
-    processes,
-    quality,
-    serve,
-    transfer,
-    upkeep,
-)
-from gpucf.cli.application import add, app, run_program
-
-__all__ = ["add", "app", "main"]
-
-add("Run the service", demo.demo, processes.up, processes.worker, serve.serve)
-add("Look after it", upkeep.status, doctor.doctor, upkeep.recompute, changing.configure)
-add("Load and export", transfer.load, transfer.export)
-add(
-    "Whole namespaces",
-    backing_up.backup,
-    backing_up.restore,
-    backing_up.namespaces,
-    backing_up.drop_namespace,
-)
-add("Ask", *asking.commands())
-add("Change", *changing.commands())
-add("Measure quality", quality.evaluate, quality.tune)
+_OBJECTS_BEFORE_COLLECTING, _THRESHOLDS = 300_000, gc.get_threshold()
 
 
 def main() -> None:
-    run_program()
+    """As the whole of a process."""
+    # Imports create many objects and no garbage. Collecting takes a fifth of a short command.
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING, *_THRESHOLDS[1:])
+    gc.callbacks.append(_collect_as_usual)
+    atexit.register(gc.freeze)
+    from gpucf.cli.menu import program
+
+    program(*sys.argv[1:2])(prog_name="gpucf")
+
+
+def _collect_as_usual(*_: object) -> None:
+    gc.set_threshold(*_THRESHOLDS)
+    gc.callbacks.remove(_collect_as_usual)

@@ -1,8 +1,6 @@
 """The Typer app: how commands are registered, how arguments are read and how errors end."""
 
-import atexit
 import dataclasses
-import gc
 import inspect
 import io
 import os
@@ -22,7 +20,6 @@ from gpucf.errors import GpucfError
 _NEGATIVE_NUMBER = re.compile(r"-\.?\d")
 # As a shell reports a program that SIGINT or SIGPIPE ended.
 _INTERRUPTED, _PIPE_CLOSED = 130, 141
-_OBJECTS_BEFORE_COLLECTING, _THRESHOLDS = 300_000, gc.get_threshold()
 
 
 class Group(ABC):
@@ -90,16 +87,18 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, [*options, "--", *arguments])
 
 
-app = typer.Typer(
-    name="gpucf",
-    cls=_Program,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+def new_app() -> typer.Typer:
+    app = typer.Typer(
+        name="gpucf",
+        cls=_Program,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    app.callback(invoke_without_command=True)(_root)
+    return app
 
 
-@app.callback(invoke_without_command=True)
 def _root(
     context: typer.Context,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
@@ -114,7 +113,7 @@ def _root(
         print(context.get_help())
 
 
-def add(panel: str, *commands: Callable[..., None]) -> None:
+def add(app: typer.Typer, panel: str, *commands: Callable[..., None]) -> None:
     """Register commands under a heading of the help.
 
     A parameter whose type is a dataclass stands for that class's fields, as options, and one
@@ -123,23 +122,6 @@ def add(panel: str, *commands: Callable[..., None]) -> None:
     for command in commands:
         name = command.__name__.replace("_", "-")
         app.command(name, cls=_Command, rich_help_panel=panel)(_flattened(command))
-
-
-def run_program() -> None:
-    """As the whole of a process."""
-    # Typer builds every command before it looks at the arguments.
-    named = [c for c in app.registered_commands if [c.name] == sys.argv[1:2]]
-    app.registered_commands = named or app.registered_commands
-    # Imports create many objects and no garbage. Collecting takes a fifth of a short command.
-    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING, *_THRESHOLDS[1:])
-    gc.callbacks.append(_collect_as_usual)
-    atexit.register(gc.freeze)
-    app(prog_name="gpucf")
-
-
-def _collect_as_usual(*_: object) -> None:
-    gc.set_threshold(*_THRESHOLDS)
-    gc.callbacks.remove(_collect_as_usual)
 
 
 def _flattened(command: Callable[..., None]) -> Callable[..., None]:

@@ -13,7 +13,7 @@ from gpucf import AsyncClient, Client, InvalidInput, Recommender
 from gpucf.calls import changes, lookups, rankings
 from gpucf.calls.declaring import declared_in
 from gpucf.calls.queries import QUERIES, query_from_json, query_to_json
-from gpucf.cli import app
+from gpucf.cli.menu import program
 from gpucf.data.format_1 import current_query
 from gpucf.engine.answers import answer
 from gpucf.engine.listing import rank
@@ -24,7 +24,7 @@ CHANGES = list(declared_in(changes.Changes))
 
 
 def test_each_call_has_a_function_and_a_command():
-    commands = get_command(app).commands
+    commands = get_command(program()).commands
     for call in [*QUERIES.values(), *CHANGES]:
         is_list = issubclass(call, rankings.ListQuery)
         dispatcher = proposal_of if call in CHANGES else rank if is_list else answer

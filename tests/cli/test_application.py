@@ -9,14 +9,14 @@ from pathlib import Path
 import pytest
 from typer.main import get_command
 
-from gpucf.cli import app
 from gpucf.cli.logs import Logs
+from gpucf.cli.menu import program
 from gpucf.cli.terminal import table
 from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
 from tests.commands import PROGRAM, environment, run_process
 
-COMMANDS = get_command(app).commands
+COMMANDS = get_command(program()).commands
 MANUAL = Path(__file__).parents[2] / "docs" / "cli.md"
 
 

@@ -7,7 +7,7 @@ import httpx
 import psutil
 import pytest
 
-from gpucf.cli import app
+from gpucf.cli.menu import program
 from tests.http.servers import SERVE, environment, serving
 from tests.services import wait_until
 
@@ -18,7 +18,7 @@ def test_another_address_without_a_token_is_refused(monkeypatch, capsys):
     monkeypatch.setenv("GPUCF_TOKEN", "")  # as Compose passes a variable that is not set
     monkeypatch.delenv("GPUCF_READ_TOKEN", raising=False)
     with pytest.raises(SystemExit, match="1"):
-        app(["serve"])
+        program()(["serve"])
     assert "needs a token" in capsys.readouterr().err
 
 
