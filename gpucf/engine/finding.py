@@ -8,14 +8,20 @@ from collections.abc import Iterator, Mapping
 from gpucf.engine.matrix import Matrix
 from gpucf.results import Item
 
-_LEFT_OUT = re.compile("['\u2019\u0300-\u036f]")  # apostrophes, and accents once they stand apart
-_BETWEEN_WORDS = re.compile(r"[\W_]+")
+# Apostrophes, accents once they stand apart, Hebrew and Arabic vowel points, and emoji selectors.
+_LEFT_OUT = re.compile("['\u2019\u0300-\u036f\u05b0-\u05bd\u05c1\u05c2\u064b-\u065f\ufe0e\ufe0f]")
+_NO_LETTER = re.compile(r"[^\w ]|_")
 
 
 def plain_words(text: str) -> str:
     """In lower case, without accents or punctuation, and with one space between them."""
     bare = _LEFT_OUT.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return _BETWEEN_WORDS.sub(" ", bare).strip()
+    return " ".join(unicodedata.normalize("NFC", _NO_LETTER.sub(_mark_or_space, bare)).split())
+
+
+def _mark_or_space(sign: re.Match[str]) -> str:
+    """Hindi, Thai and Japanese spell with marks, which `re` does not take for parts of words."""
+    return sign[0] if unicodedata.category(sign[0]) in ("Mn", "Mc") else " "
 
 
 class Finder:

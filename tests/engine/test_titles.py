@@ -50,6 +50,24 @@ def test_search(shop, text, ids):
     assert [item.id for item in shop.search_items(text)] == ids
 
 
+@pytest.mark.parametrize(
+    ("text", "match", "other"),
+    [
+        ("バス", "バスタオル", "パスタ"),
+        ("ﾊﾞｽ", "バスタオル", "ハンカチ ケース"),
+        ("कुर्सी", "लकड़ी की कुर्सी", "सरकार"),
+        ("ข้าว", "ข้าวหอมมะลิ", "ขาว"),
+        ("كِتَاب", "كتاب", "باب تلك"),
+        ("가방", "가죽 가방", "가바이"),
+        ("mug", "❤️Mug", "Jug"),
+    ],
+)
+def test_marks_are_parts_of_words(text, match, other):
+    model = Recommender()
+    model.describe_items([("1", match), ("2", other)])
+    assert [item.title for item in model.search_items(text)] == [match]
+
+
 def test_search_follows_writes(shop):
     assert [item.id for item in shop.search_items("", 2)] == ["2", "1"]
     shop.describe_items([("5", "Zebra"), ("new", "Zebra crossing")])
