@@ -179,7 +179,9 @@ class History(NamedTuple):
 
 
 class _NotGiven(tuple[str, ...]):
-    pass
+    def __reduce__(self) -> str:
+        """It is told by identity, so copying or pickling an item must not make another."""
+        return "TAGS_NOT_GIVEN"
 
 
 TAGS_NOT_GIVEN = _NotGiven()  # equal to (), but describing an item with it keeps the item's tags

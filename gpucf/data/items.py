@@ -82,9 +82,10 @@ def as_item(id_: object, title: object = None, tags: object = None) -> Item:
 def _says_hidden(row: Any) -> bool:
     if isinstance(row, Item):
         return row.hidden
-    if not isinstance(hidden := isinstance(row, Mapping) and row.get("hidden", False), bool):
+    hidden = row.get("hidden") if isinstance(row, Mapping) else None
+    if not isinstance(hidden, bool | None):
         raise InvalidInput(f"hidden must be true or false, not {reprlib.repr(hidden)}")
-    return hidden
+    return bool(hidden)
 
 
 def _fields(row: Any) -> tuple[Any, ...]:

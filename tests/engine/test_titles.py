@@ -1,5 +1,7 @@
 """Searching titles, titles in lists, and what a description leaves as it is."""
 
+import copy
+import pickle
 from html.parser import HTMLParser
 
 import pandas as pd
@@ -102,7 +104,10 @@ def test_entries_have_titles_on_request_and_unpack_alike(shop):
     [
         ([("x", "New")], ("New", ("a", "b"))),
         ([Item("x", "New")], ("New", ("a", "b"))),
+        (copy.deepcopy([Item("x", "New")]), ("New", ("a", "b"))),
+        (pickle.loads(pickle.dumps([Item("x", "New")])), ("New", ("a", "b"))),
         ([{"id": "x", "tags": ["c"]}], ("Old", ("c",))),
+        ([{"id": "x", "title": None, "tags": None, "hidden": None}], ("Old", ("a", "b"))),
         ([("x", None, ["c"]), ("x", "New")], ("New", ("c",))),
         ([("x",)], ("Old", ("a", "b"))),
         ([("x", "", [])], (None, ())),
