@@ -3,6 +3,7 @@
 MAX_ID_LENGTH = 512
 MAX_TITLE_LENGTH = 2_000
 MAX_TAGS = 200
+MAX_BOOST = 1e6  # of one factor, and of an item's product of them. The least is its inverse.
 MAX_EVENT_NAMES = 1_000  # in one write, or in the setting `events`
 MAX_N = 10_000
 MAX_K = 10_000

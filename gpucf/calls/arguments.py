@@ -2,6 +2,7 @@
 
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar, get_args, get_origin
 
@@ -9,7 +10,15 @@ from pydantic import BeforeValidator, Field, PlainValidator, SkipValidation, Wit
 from pydantic.fields import FieldInfo
 
 from gpucf.errors import InvalidInput
-from gpucf.limits import MAX_BATCH, MAX_ID_LENGTH, MAX_N, MAX_RATING, MAX_TAGS, MAX_TITLE_LENGTH
+from gpucf.limits import (
+    MAX_BATCH,
+    MAX_BOOST,
+    MAX_ID_LENGTH,
+    MAX_N,
+    MAX_RATING,
+    MAX_TAGS,
+    MAX_TITLE_LENGTH,
+)
 from gpucf.validation import Id, as_id, as_ids, as_list, as_rating, as_text
 
 GivenT = TypeVar("GivenT")
@@ -48,6 +57,40 @@ def _tags(given: object) -> tuple[str, ...]:
     return tuple(as_id(tag, "tag") for tag in tags)
 
 
+def _boost(given: object) -> tuple[tuple[str, float], ...]:
+    """In the order of the tags, so that equal boosts are equal."""
+    if isinstance(given, Mapping):
+        given = given.items()
+    entries = [given] if isinstance(given, str) else as_list(given, "tags with their factors")
+    if len(entries) > MAX_TAGS:
+        raise InvalidInput(f"a boost may hold {MAX_TAGS} tags at most")
+    factors: dict[str, float] = {}
+    for entry in entries:
+        if isinstance(entry, str) and "=" not in entry:
+            raise InvalidInput(f"a boost is TAG=FACTOR, not {reprlib.repr(entry)}")
+        tag, factor = entry.rsplit("=", 1) if isinstance(entry, str) else _pair(entry)
+        if (tag := as_id(tag, "tag")) in factors:
+            raise InvalidInput(f"the tag {tag!r} is boosted more than once")
+        factors[tag] = _factor(factor)
+    return tuple(sorted(factors.items()))
+
+
+def _factor(given: Any) -> float:
+    with suppress(TypeError, ValueError, OverflowError):
+        if 1 / MAX_BOOST <= (factor := float(given)) <= MAX_BOOST:
+            return factor
+    raise InvalidInput(
+        f"a boost's factor is a number from {1 / MAX_BOOST:f} to {MAX_BOOST:,.0f}, "
+        f"not {reprlib.repr(given)}; exclude_tags leaves items out"
+    )
+
+
+def _candidates(given: object) -> tuple[str, ...]:
+    if len(listed := as_list(given, "ids")) > MAX_N:
+        raise InvalidInput(f"{MAX_N:,} items at most can be ranked at once")
+    return tuple(dict.fromkeys(as_ids(listed)))
+
+
 def _pair(given: object) -> Sequence[Any]:
     fields = given if isinstance(given, tuple) else as_list(given, "two values")
     if len(fields) != 2 or isinstance(given, Mapping | Set):
@@ -79,6 +122,7 @@ def _history(given: object) -> dict[str, float | None]:
 
 _ID = {"type": ["string", "integer"], "minLength": 1, "maxLength": MAX_ID_LENGTH}
 _RATING = {"type": "number", "minimum": -MAX_RATING, "maximum": MAX_RATING}
+_FACTOR = {"type": "number", "minimum": 1 / MAX_BOOST, "maximum": MAX_BOOST}
 
 
 def _array(items: object) -> dict[str, object]:
@@ -113,6 +157,20 @@ IdsOrAll: TypeAlias = Annotated[
 ]
 Users: TypeAlias = Annotated[Ids, about("User ids", ["1", "2"])]
 Items: TypeAlias = Annotated[Ids, about("Item ids", ["260", "1196"])]
+Candidates: TypeAlias = Annotated[
+    Converted[Iterable[Id], tuple[str, ...]],
+    BeforeValidator(_candidates),
+    WithJsonSchema(_array(_ID)),
+    about("Item ids", ["260", "1196"]),
+]
+Boost: TypeAlias = Annotated[
+    Converted[Mapping[str, float], tuple[tuple[str, float], ...]],
+    BeforeValidator(_boost),
+    WithJsonSchema(
+        {"anyOf": [{"type": "object", "additionalProperties": _FACTOR}, _array({"type": "string"})]}
+    ),
+    about("Multiply the scores of the items with a tag, given as TAG=FACTOR"),
+]
 Tags: TypeAlias = Annotated[
     Converted[str | Iterable[str], tuple[str, ...]],
     Field(max_length=MAX_TAGS),

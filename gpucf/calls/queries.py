@@ -92,6 +92,7 @@ class Queries(CachedQueries[Form]):
     recommend_for = _asks(rankings.RecommendFor)
     recommend_again = _asks(rankings.RecommendAgain)
     recommend_users = _asks(rankings.RecommendUsers)
+    rank_items = _asks(rankings.RankItems)
     user_ratings = _asks(rankings.UserRatings)
     item_ratings = _asks(rankings.ItemRatings)
     predict = _asks(lookups.Predict)

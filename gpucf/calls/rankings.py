@@ -8,6 +8,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from gpucf.calls.arguments import (
     EMPTY,
+    Boost,
+    Candidates,
     Count,
     History,
     Ids,
@@ -27,7 +29,7 @@ ANYONE = ""  # in place of an id, for a list that is the same for all. No real i
 
 _UNSET: Any = None
 # These choose among the entries of a list and keep their order, so a cached list can serve them.
-_FILTERS = frozenset({"only", "exclude", "tags", "all_tags", "exclude_tags"})
+_FILTERS = frozenset({"only", "exclude", "tags", "all_tags", "exclude_tags", "max_per_tag"})
 _PRESENTATION = frozenset({"n", "offset", "fresh", "titles"})
 
 
@@ -136,10 +138,17 @@ class Titled(ListQuery, kw_only=True):
     titles: Annotated[bool, about("Give each entry its title")] = False
 
 
-class ItemList(Titled, Filtered, kw_only=True):
+class Boosted(ListQuery, kw_only=True):
+    boost: Boost = EMPTY
+
+
+class ItemList(Titled, Boosted, Filtered, kw_only=True):
     tags: Annotated[Tags, about("Only items with this tag, or with any of several")] = EMPTY
     all_tags: Annotated[Tags, about("Only items with every one of these tags")] = EMPTY
     exclude_tags: Annotated[Tags, about("No items with any of these tags")] = EMPTY
+    max_per_tag: Annotated[
+        int | None, Field(ge=1, le=MAX_N), about("At most so many items with any one tag")
+    ] = None
 
 
 class Recommending(ItemList, kw_only=True):
@@ -192,6 +201,25 @@ class RecommendUsers(Filtered, OfItem, Returns[Ranking]):
     heading, target, needs_known_owner = "Likely to want", "user", True
 
 
+class _OfCandidates(_Owned):
+    items: Candidates
+
+
+class RankItems(Titled, Boosted, _OfCandidates, OfUser, Returns[Ranking]):
+    """All of these items, once each, best first for a user. Hidden ones come last."""
+
+    heading = "Ranked for"
+    n: Count = MAX_N
+
+    @property
+    def depth(self) -> int:
+        return min(super().depth, len(self.items))
+
+    @property
+    def recommends(self) -> bool:
+        return True
+
+
 class Trending(ItemList, Returns[Ranking]):
     """What is used most lately, scored by its share of recent use."""
 
@@ -216,6 +244,12 @@ class SimilarUsersMany(LikeUsers, OfUsers, Returns[list[Ranking]]):
 
 class LikeItems(Similar, ItemList):
     cached_as = "similar_items"
+
+    @model_validator(mode="after")
+    def _has_one_direction(self) -> Self:
+        if self.least and self.boost:
+            raise ValueError("boost cannot go with least")
+        return self
 
 
 class SimilarItems(LikeItems, OfItem, Returns[Ranking]):

@@ -21,6 +21,7 @@ _METAVARS |= {"value": "RATING", "by": "AMOUNT", "items": "ITEM...", "boost": "T
 _METAVARS |= {"all_tags": "TAG", "exclude_tags": "TAG", "max_per_tag": "N"}
 _OPTIONAL_ARGUMENTS = ("amount", "by")
 _WITH_COMMAS = ("only", "exclude")
+_MARK = "_"  # after the name of an argument, which may also be that of an option: `items`
 
 
 class Declared(Group):
@@ -31,6 +32,7 @@ class Declared(Group):
         self.__signature__ = Signature([_parameter(*each) for each in self._fields.items()])
 
     def __call__(self, **values: Any) -> dict[str, Any]:
+        values = {name.removesuffix(_MARK): value for name, value in values.items()}
         given = {n: v for n, v in values.items() if v not in (None, self._fields[n].default)}
         return {n: _parted(v) if n in _WITH_COMMAS else v for n, v in given.items()}
 
@@ -42,16 +44,17 @@ def _parameter(name: str, field: FieldInfo) -> Parameter:
     metavar = "ID,..." if name in _WITH_COMMAS else _METAVARS.get(name)
     if is_plural(field):
         kind, default = (list[str], default) if is_argument else (list[str] | None, None)
-    elif kind not in (int, bool) and get_origin(kind) is not Literal:
+    elif kind not in (int, int | None, bool) and get_origin(kind) is not Literal:
         kind = str if is_argument else str | None  # the call itself reads the text
     flags = _FLAGS.get(name, [f"--{name.replace('_', '-')}"])
-    about = f"{field.description}."
+    parameter, about = name, f"{field.description}."
     if is_argument:
+        parameter += _MARK
         source = typer.Argument(metavar=metavar or name.upper(), help=about)
     else:
         source = option(about, *flags, metavar=metavar)
     return Parameter(
-        name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, source]
+        parameter, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, source]
     )
 
 

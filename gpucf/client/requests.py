@@ -11,12 +11,12 @@ from gpucf.calls.declaring import Query
 from gpucf.calls.queries import query_to_json
 from gpucf.calls.rankings import Filtered, ListQuery, RecommendMany
 from gpucf.results import Ranking
-from gpucf.store import cache, jobs, state, waiting
+from gpucf.store import jobs, state, waiting
 from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 from gpucf.store.payloads import check_size, packed_bytes
-from gpucf.store.unaided import cached_lists, stored_answer, titled
+from gpucf.store.unaided import cached_lists, found_lists, stored_answer, titled, within_cap
 
 _AWAITED_RESULT_TTL_S = 60  # nobody else knows the id of a job that a call waits for
 
@@ -59,7 +59,7 @@ class Requests:
 
     def _from_cache_if_good(self, query: ListQuery) -> Operation[object]:
         """Use the cached lists that are good, and compute the rest."""
-        found, ids = (yield from cache.read(self.namespace, query)), query.ids
+        found, ids = (yield from found_lists(self.namespace, query)), query.ids
         lists = self._counted([hit.ranking if hit and hit.is_good else None for hit in found])
         if query.offset and (
             short := [at for at, h in enumerate(found) if h and h.is_current and not h.is_whole]
@@ -80,7 +80,7 @@ class Requests:
         from_start, ids = query.model_copy(update={"offset": 0, "n": query.depth}), query.ids
         heads = {
             at: found.ranking
-            for at, found in enumerate((yield from cache.read(self.namespace, from_start)))
+            for at, found in enumerate((yield from found_lists(self.namespace, from_start)))
             # Otherwise the first page was computed too, or the list has just been replaced.
             if found is not None and query.n <= len(found.ranking) < query.depth
         }
@@ -88,10 +88,16 @@ class Requests:
         if heads:
             wanted = from_start.for_ids([ids[at] for at in heads])
             computed = yield from self._compute_lists(wanted.model_copy(update={"continues": True}))
-            for (at, cached), whole in zip(heads.items(), computed, strict=True):
-                head, skipped = cached.page(query.offset, query.n), query.offset - len(cached)
-                tail = whole.page(max(skipped, 0), query.n - len(head), set(cached.ids))
-                pages[at] = _joined(head, tail)
+            joined = list(map(_joined, heads.values(), computed))
+            # Each part keeps within `max_per_tag`, but they may be of different versions.
+            joined = yield from within_cap(self.namespace, query, joined)
+            for (at, cached), later, whole in zip(heads.items(), computed, joined, strict=True):
+                # A page that begins in the cache has the cached list's version.
+                source = cached if query.offset < len(cached) else later
+                page = whole.page(query.offset, query.n)
+                pages[at] = replace(
+                    source, ids=page.ids, scores=page.scores, personal=page.personal
+                )
         return pages
 
     def _compute_lists(self, query: ListQuery) -> Operation[list[Ranking]]:
@@ -126,10 +132,9 @@ class Requests:
         return lists
 
 
-def _joined(head: Ranking, tail: Ranking) -> Ranking:
-    """A page that begins in the cache has the cached list's version."""
-    if not head:
-        return tail
+def _joined(head: Ranking, later: Ranking) -> Ranking:
+    """The first list, and then what else the second holds."""
+    tail = later.page(0, len(later), set(head.ids))
     personal = head.personal if head.personal < len(head) else len(head) + tail.personal
     ids, scores = [*head.ids, *tail.ids], [*head.scores, *tail.scores]
     return replace(head, ids=ids, scores=scores, personal=personal)

@@ -4,11 +4,12 @@ import numpy as np
 import torch
 
 from gpucf.data.numbering import UNKNOWN
-from gpucf.data.records import Mask, Records, firsts
+from gpucf.data.records import Records, firsts
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, at_most, on_device
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term
+from gpucf.engine.shelf import EVERYTHING, Shelf
 from gpucf.engine.uses import Reader, Uses
 from gpucf.kernels.operands import Selection, Sparse
 from gpucf.kernels.transfer import all_to_device
@@ -18,7 +19,7 @@ _AMOUNT_POWER = 0.15
 _TREND, _POPULARITY = 0.5, 0.1
 
 
-def recommend_again(model: Model, users: Positions, n: int, allowed: Mask | None) -> Lists:
+def recommend_again(model: Model, users: Positions, n: int, shelf: Shelf = EVERYTHING) -> Lists:
     """Only what a user liked is listed. An UNKNOWN user gets an empty list."""
     device, ids = model.backend.device, model.matrix.ids["item"]
     rows = users.astype(np.int32)
@@ -29,8 +30,10 @@ def recommend_again(model: Model, users: Positions, n: int, allowed: Mask | None
     one_each = Sparse(each, each + 1, each.int(), torch.ones(len(users), device=device), len(users))
     own = Term("user", one_each, Sparse(starts, ends, items, weights, ids.capacity))
     [(_, product)] = Scores([own], model.trends.boosts(_TREND, _POPULARITY)).products(model.backend)
-    mask = on_device(model, allowed)
-    selection = Selection(at_most(n, ids.capacity), ids.tie_order(), 0.0, allowed=mask)
+    mask, factors = on_device(model, shelf.allowed), shelf.factors_on_device(model)
+    selection = Selection(
+        at_most(n, ids.capacity), ids.tie_order(), 0.0, allowed=mask, factors=factors
+    )
     return Lists.of(model.backend.top_k(product, each, selection))
 
 

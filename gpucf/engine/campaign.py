@@ -6,6 +6,7 @@ from gpucf.data.records import Mask
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, at_most, on_device, scratch_for, tiled
 from gpucf.engine.model import Model
+from gpucf.engine.shelf import EVERYTHING
 from gpucf.engine.similarity import similar
 from gpucf.kernels.operands import Product, Selection, Sparse
 from gpucf.kernels.transfer import counting, to_device
@@ -21,7 +22,7 @@ def recommend_users(model: Model, items: Positions, n: int, allowed: Mask | None
 
     def rank(tile: Positions) -> Lists:
         columns, scores, counts = (
-            part.to(device) for part in similar(model, "item", tile, _SIMILAR_ITEMS, None)
+            part.to(device) for part in similar(model, "item", tile, _SIMILAR_ITEMS, EVERYTHING)
         )
         rows = counting(len(tile), device)
         starts, weights = rows * columns.shape[1], torch.pow(scores, _POWER).flatten()

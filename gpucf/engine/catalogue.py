@@ -1,8 +1,9 @@
 """What is known of items besides their ratings: titles, tags, and which are hidden."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -13,7 +14,10 @@ from gpucf.engine.ids import Ids
 from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
 
+T = TypeVar("T")
+
 _MASKS_KEPT = MAX_TAGS + 50
+_RESULTS_KEPT = 32
 
 
 def mask_of(ids: Ids, names: Iterable[str]) -> Mask:
@@ -55,10 +59,13 @@ class Catalogue:
         self._tagged: defaultdict[str, set[str]] = defaultdict(set)
         self._members: dict[str | None, _Members] = {}  # per tag, and None for the hidden
         self._ids: Ids | None = None
+        self._kept: dict[Hashable, Any] = {}  # the least recently used first
+        self._kept_for: object = None
 
     def describe(self, items: Iterable[Item]) -> None:
         """An empty title removes the stored one."""
         for given in items:
+            self._kept.clear()
             earlier = self.items.get(given.id) or Item(given.id, None, ())
             id_, title, tags = overlaid(given, earlier)
             for tag in set(earlier.tags).symmetric_difference(tags):
@@ -69,6 +76,7 @@ class Catalogue:
 
     def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
         (self.hidden.update if hidden else self.hidden.difference_update)(ids)
+        self._kept.clear()
         if None in self._members:
             self._members[None].set(ids, hidden)
 
@@ -79,6 +87,19 @@ class Catalogue:
 
     def titles(self, ids: Iterable[str]) -> list[str | None]:
         return [item.title if item else None for item in map(self.items.get, ids)]
+
+    def tags(self, ids: Iterable[str]) -> Iterator[tuple[str, ...]]:
+        return (item.tags if item else () for item in map(self.items.get, ids))
+
+    def kept(self, ids: Ids, key: Hashable, derive: Callable[[], T]) -> T:
+        """`derive`'s result, which is kept under that key until the catalogue or the ids change."""
+        if self._kept_for != (state := (ids, len(ids.names))):
+            self._kept, self._kept_for = {}, state
+        found = self._kept.pop(key) if key in self._kept else derive()
+        self._kept[key] = found
+        if len(self._kept) > _RESULTS_KEPT:
+            del self._kept[next(iter(self._kept))]
+        return cast(T, found)
 
     def shown(self, ids: Ids) -> Mask:
         return ~self._mask(ids, None)

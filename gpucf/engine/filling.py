@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.data.records import Mask
 from gpucf.engine.audience import Audience
 from gpucf.engine.lists import Lists, among_live
 from gpucf.engine.popularity import popular_items
 from gpucf.engine.scores import Scores, Term, only_used
+from gpucf.engine.shelf import Shelf
 from gpucf.kernels.backend import FEW_ROWS, Summing
 from gpucf.kernels.operands import Addend, Product, Selection, Signs, Sparse
 from gpucf.kernels.transfer import CPU, all_to, counting, to_device
@@ -22,7 +22,7 @@ _POSITIVE: Signs = (0, 1)
 
 
 def top_up(
-    audience: Audience, lists: Lists, scores: Scores, allowed: Mask | None, include_seen: bool
+    audience: Audience, lists: Lists, scores: Scores, shelf: Shelf, include_seen: bool
 ) -> None:
     """Append to each short row the most popular items that it may hold, with score 0."""
     device = lists.columns.device
@@ -39,7 +39,7 @@ def top_up(
     if seen is not None:  # on a small catalogue, often none is left
         items = int(np.count_nonzero(among_live(audience.model, "item", None)))
         short = short[personal[short] < items - seen.take(short).counts()]
-    _fill(audience, columns, short, scores, seen, allowed)
+    _fill(audience, columns, short, scores, seen, shelf)
     if home != device:
         lists.columns.copy_(all_to([columns], device)[0])
 
@@ -50,7 +50,7 @@ def _fill(
     short: Tensor,
     scores: Scores,
     seen: Sparse | None,
-    allowed: Mask | None,
+    shelf: Shelf,
 ) -> None:
     """Works where `columns`, `short` and the bounds of `seen` lie. Its entries may be on a GPU."""
     model = audience.model
@@ -58,7 +58,7 @@ def _fill(
     count = columns.shape[1] + 32  # enough for most rows; the others get more in a further round
     budget = min(model.backend.memory_bytes // _BYTES_PER_CANDIDATE, _LARGEST_TILE)
     while len(short):
-        candidates = popular_items(model, model.method.fillers, count, allowed)
+        candidates = popular_items(model, model.method.fillers, count, shelf)
         popular = to_device(candidates, short.device)
         if not len(popular):
             return

@@ -1,7 +1,7 @@
 """Answer the queries for lists: which function ranks each kind, and what all kinds share."""
 
 from collections.abc import Iterator, Sequence
-from functools import singledispatch
+from functools import partial, singledispatch
 from itertools import chain
 
 import numpy as np
@@ -11,15 +11,17 @@ from torch import Tensor
 from gpucf.calls import rankings as asked
 from gpucf.calls.rankings import PER_ID, SIDES, ListQuery
 from gpucf.data.numbering import UNKNOWN
-from gpucf.data.records import Mask
 from gpucf.engine.again import recommend_again
 from gpucf.engine.audience import Audience
 from gpucf.engine.campaign import recommend_users
+from gpucf.engine.capped import capped
 from gpucf.engine.ids import Positions
-from gpucf.engine.lists import Lists, allowed, rankings
+from gpucf.engine.lists import Lists, rankings
 from gpucf.engine.model import Model
+from gpucf.engine.ordering import rank_items
 from gpucf.engine.popularity import demand, most_popular
 from gpucf.engine.recommendation import recommend, recommend_for
+from gpucf.engine.shelf import Shelf, shelf_of
 from gpucf.engine.similarity import similar
 from gpucf.engine.stored_ratings import stored_ratings
 from gpucf.kernels.transfer import to_host
@@ -31,43 +33,43 @@ _ENTRIES_IN_ANY_RANKING = 10  # an empty one takes the memory of as many
 
 
 @singledispatch
-def rank(query: ListQuery, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    """The n best of what the mask allows, for each of the owners at `rows`."""
+def rank(query: ListQuery, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    """The n best of what is on the shelf, for each of the owners at `rows`."""
     raise NotImplementedError(f"the engine has no function for {query.name}")
 
 
 @rank.register
-def _(query: asked.ForUsers, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return recommend(model, rows, n, mask, query.include_seen)
+def _(query: asked.ForUsers, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return recommend(model, rows, n, shelf, query.include_seen)
 
 
 @rank.register
-def _(query: asked.RecommendFor, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return recommend_for(Audience.of_history(model, query.history), n, mask, query.include_seen)
+def _(query: asked.RecommendFor, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return recommend_for(Audience.of_history(model, query.history), n, shelf, query.include_seen)
 
 
 @rank.register
-def _(_: asked.RecommendAgain, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return recommend_again(model, rows, n, mask)
+def _(_: asked.RecommendAgain, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return recommend_again(model, rows, n, shelf)
 
 
 @rank.register
-def _(_: asked.RecommendUsers, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return recommend_users(model, rows, n, mask)
+def _(_: asked.RecommendUsers, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return recommend_users(model, rows, n, shelf.allowed)
 
 
 @rank.register
-def _(query: asked.Trending, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return most_popular(model, demand, n, mask)
+def _(query: asked.Trending, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return most_popular(model, demand, n, shelf)
 
 
 @rank.register
-def _(query: asked.Similar, model: Model, rows: Positions, n: int, mask: Mask | None) -> Lists:
-    return similar(model, query.target, rows, n, mask, query.least)
+def _(query: asked.Similar, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    return similar(model, query.target, rows, n, shelf, query.least)
 
 
 @rank.register
-def _(query: asked.StoredRatings, model: Model, rows: Positions, n: int, _: Mask | None) -> Lists:
+def _(query: asked.StoredRatings, model: Model, rows: Positions, n: int, _: Shelf) -> Lists:
     assert query.owner is not None
     return stored_ratings(model, query.owner, rows, n)
 
@@ -94,6 +96,9 @@ def answer_in_pieces(
 
     Lists for the cache do not `hide` items, since its readers do.
     """
+    if isinstance(query, asked.RankItems):  # its ids need have no position
+        yield [rank_items(model, query, user) for user in ids]
+        return
     rows = owners(model, query, ids)
     if len(rows) * query.depth <= _ENTRIES_AS_OBJECTS:
         yield rankings(model, query, _lists(model, query, rows, hide))
@@ -132,7 +137,9 @@ def answer_all(
 
 
 def _lists(model: Model, query: ListQuery, rows: Positions, hide: bool) -> Lists:
-    mask, known = allowed(model, query, hide), rows != UNKNOWN
-    if not query.needs_known_owner or known.all():
-        return rank(query, model, rows, query.depth, mask)
-    return rank(query, model, rows[known], query.depth, mask).spread(known)
+    if query.needs_known_owner and not (known := rows != UNKNOWN).all():
+        return _lists(model, query, rows[known], hide).spread(known)
+    shelf, ranker = shelf_of(model, query, hide), partial(rank, query, model)
+    if isinstance(query, asked.ItemList) and query.max_per_tag:
+        return capped(model, ranker, rows, query.depth, shelf, query.max_per_tag)
+    return ranker(rows, query.depth, shelf)

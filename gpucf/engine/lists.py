@@ -3,16 +3,14 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from gpucf.calls.rankings import Filtered, ItemList, ListQuery
+from gpucf.calls.rankings import ListQuery
 from gpucf.data.records import Mask
-from gpucf.engine.catalogue import mask_of
 from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import TopK
@@ -84,25 +82,6 @@ def shown(model: Model, side: Side) -> Mask | None:
     """A mask of the positions that are not hidden, or None if none is."""
     is_hiding = side == "item" and model.catalogue.hidden
     return model.catalogue.shown(model.matrix.ids[side]) if is_hiding else None
-
-
-def allowed(model: Model, query: ListQuery, hide: bool = True) -> Mask | None:
-    """A mask of the positions that pass the query's filters, or None if all do."""
-    if not isinstance(query, Filtered):
-        return None
-    ids, catalogue, masks = model.matrix.ids[query.target], model.catalogue, []
-    if hide and (mask := shown(model, query.target)) is not None:
-        masks.append(mask)
-    if query.only is not None:
-        masks.append(mask_of(ids, query.only))
-    if query.exclude:
-        masks.append(~mask_of(ids, query.exclude))
-    if isinstance(query, ItemList):
-        wanted = [query.tags] * bool(query.tags) + [(tag,) for tag in query.all_tags]
-        masks += (catalogue.tagged(ids, any_of) for any_of in wanted)
-        if query.exclude_tags:
-            masks.append(~catalogue.tagged(ids, query.exclude_tags))
-    return reduce(np.logical_and, masks) if masks else None
 
 
 def among_live(model: Model, side: Side, mask: Mask | None) -> Mask:

@@ -9,6 +9,7 @@ from gpucf.data.records import Mask
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, among_live, at_most, on_device, scratch_for, tiled, tiles
 from gpucf.engine.model import Model
+from gpucf.engine.shelf import Shelf
 from gpucf.kernels.operands import MIN_SIMILARITY, Product, Selection
 from gpucf.kernels.transfer import to_device
 from gpucf.results import Pair, Side, Similarity
@@ -23,19 +24,21 @@ def _cosines(model: Model, side: Side) -> Product:
 
 
 def similar(
-    model: Model, side: Side, rows: Positions, n: int, allowed: Mask | None, least: bool = False
+    model: Model, side: Side, rows: Positions, n: int, shelf: Shelf, least: bool = False
 ) -> Lists:
-    cosines = _cosines(model, side)
+    cosines, allowed = _cosines(model, side), shelf.allowed
     selection = Selection(
         at_most(n, cosines.right.width),
         model.matrix.ids[side].tie_order(),
         least=least,
         allowed=on_device(model, among_live(model, side, allowed) if least else allowed),
+        factors=shelf.factors_on_device(model),
     )
 
     def rank(tile: Tensor) -> Lists:
         top = model.backend.top_k(cosines, tile, selection)
-        top.scores.clamp_(-1, 1)
+        if shelf.factors is None:
+            top.scores.clamp_(-1, 1)
         return Lists.of(top)
 
     return tiled(model, to_device(rows, model.backend.device), scratch_for(selection.k), rank)
@@ -69,7 +72,7 @@ def similar_pairs(
     best: list[Pair] = []
     sign = 1 if least else -1
     for some in tiles(model, rows, at_most(n, len(rows)) * 4):
-        columns, scores, _ = similar(model, side, some, n, allowed, least)
+        columns, scores, _ = similar(model, side, some, n, Shelf(allowed), least)
         tile = to_device(some, columns.device)
         at, rank = ((columns >= 0) & (order[tile, None] < order[columns])).nonzero(as_tuple=True)
         first, second, scores = tile[at], columns[at, rank], scores[at, rank]

@@ -121,16 +121,16 @@ class _Judging:
         for table in model.method.tables(model.fit):
             self._timed("model", partial(model.table, table))
 
-        self._lists("model", lambda us, n: recommend(model, to_host(us), n, None, repeats).columns)
+        self._lists(
+            "model", lambda us, n: recommend(model, to_host(us), n, include_seen=repeats).columns
+        )
         for name, counts in baselines.counts(model, train).items():
             self._lists(name, partial(baselines.most_used, model, counts, repeats))
         if repeats:
-            self._lists("again", lambda us, n: recommend_again(model, to_host(us), n, None).columns)
+            self._lists("again", lambda us, n: recommend_again(model, to_host(us), n).columns)
         if len(new := holdout.new.users[: self._most]) and len(model.matrix):
             nobody = np.array([UNKNOWN])
-            columns = self._timed(
-                "new", lambda: recommend(model, nobody, self._request.n, None)
-            ).columns
+            columns = self._timed("new", lambda: recommend(model, nobody, self._request.n)).columns
             self._tallies["new"].marks.append(holdout.new.marks(new, columns, self._request.n))
             self._note_listed("new", columns)
         if model.fit.feedback == "explicit":

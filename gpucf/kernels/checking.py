@@ -45,6 +45,8 @@ def paths(backend: Backend) -> Iterator[Path]:
     exact = partial(ranks_rightly, backend.top_k, backend.device, product)
     yield "exact", partial(exact, rows, selection)
     yield "one row", partial(exact, rows[:1], selection)
+    factors = torch.linspace(0.1, 1, 300, dtype=torch.float64)
+    yield "boost", partial(exact, rows, replace(selection, factors=factors))
     yield "prediction", partial(_agrees, backend, _predictions, product, rows)
     many = sample_cosines([2] * (FEW_ROWS + 1), 200), torch.arange(FEW_ROWS + 1)
     yield "many predictions", partial(_agrees, backend, _predictions, *many)

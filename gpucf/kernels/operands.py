@@ -118,7 +118,8 @@ class Selection:
 
     Scores are compared as float32, and equal ones go by ascending `tie_order`. With `least`, the
     k lowest are kept instead: `floor` does not apply, columns that share nothing with the row take
-    part with score 0, and scores within MIN_SIMILARITY of 0 count as 0.
+    part with score 0, and scores within MIN_SIMILARITY of 0 count as 0. Otherwise the
+    scores above `floor` may be multiplied by `factors`, before they are compared.
     """
 
     k: int  # at least 1; may exceed the number of columns
@@ -127,6 +128,7 @@ class Selection:
     least: bool = False
     allowed: Tensor | None = None  # bool [columns]
     excluded: Sparse | None = None  # [rows, columns]: per row of `left`, the columns to leave out
+    factors: Tensor | None = None  # float64 [columns], positive
 
 
 class TopK(NamedTuple):

@@ -51,9 +51,7 @@ class TorchBackend:
         def rank(span: slice, budget: int) -> None:
             tile = rows[span]
             scores = _scaled(product, self._dots(product, tile, budget), tile[:, None], slice(None))
-            columns, best = best_columns(
-                scores.float(), _barred(product, tile, selection), selection
-            )
+            columns, best = best_columns(scores, _barred(product, tile, selection), selection)
             result.columns[span, :width], result.scores[span, :width] = columns, best
             progress.listener()(len(tile))
 

@@ -20,11 +20,14 @@ def empty_top_k(height: int, k: int, device: torch.device, filled: bool = True) 
 
 
 def best_columns(scores: Tensor, barred: Tensor, selection: Selection) -> TopK:
-    """Rank float32 [rows, columns], leaving out the barred cells. At most `columns` are kept."""
+    """Rank [rows, columns], leaving out the barred cells. At most `columns` are kept."""
+    exact, scores = scores, scores.float()
     if selection.least:
         scores = scores.masked_fill(scores.abs() <= MIN_SIMILARITY, 0)
     else:
         barred = barred | (scores <= selection.floor)
+    if selection.factors is not None:
+        scores = (exact * selection.factors).float()
     # One integer holds score and tie order, because topk breaks ties as it pleases.
     keys = scores.abs().view(torch.int32).long()
     keys = torch.where(scores > 0 if selection.least else scores < 0, -keys, keys)

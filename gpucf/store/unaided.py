@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from functools import singledispatch
 
 from gpucf.calls import lookups
+from gpucf.calls.capping import Cap, reach
 from gpucf.calls.declaring import Query
-from gpucf.calls.rankings import ListQuery
+from gpucf.calls.rankings import ItemList, ListQuery
 from gpucf.results import Ranking
 from gpucf.store import cache, catalogue
 from gpucf.store.keys import Namespace
@@ -32,11 +33,43 @@ def cached_lists(
     namespace: Namespace, query: ListQuery, however_old: bool
 ) -> Operation[list[Ranking | None]]:
     """None where a list would have to be computed."""
-    found = yield from cache.read(namespace, query)
+    found = yield from found_lists(namespace, query)
     lists = [hit.ranking if hit and (however_old or hit.is_good) else None for hit in found]
     if query.wants_titles:
         yield from titled(namespace, lists)
     return lists
+
+
+def found_lists(namespace: Namespace, query: ListQuery) -> Operation[list[cache.Found | None]]:
+    """As `cache.read`, and under `max_per_tag`, which takes another round trip for the tags."""
+    if not (isinstance(query, ItemList) and query.max_per_tag):
+        return (yield from cache.read(namespace, query))
+    deeper = query.model_copy(update={"offset": 0, "n": reach(query.depth)})
+    found = yield from cache.read(namespace, deeper)
+    hits = {at: hit for at, hit in enumerate(found) if hit}
+    lists = yield from within_cap(namespace, query, [hit.ranking for hit in hits.values()])
+    for (at, hit), ranking in zip(hits.items(), lists, strict=True):
+        has_ended = hit.is_whole and len(hit.ranking) < deeper.n
+        is_whole = has_ended or len(ranking) == query.depth
+        found[at] = cache.Found(ranking.page(query.offset, query.n), hit.is_current, is_whole)
+    return found
+
+
+def within_cap(
+    namespace: Namespace, query: ListQuery, lists: list[Ranking]
+) -> Operation[list[Ranking]]:
+    """Lists from their start, without what the query's `max_per_tag` skips."""
+    if not (isinstance(query, ItemList) and (most := query.max_per_tag)):
+        return lists
+    ids = list({id_ for ranking in lists for id_ in ranking.ids})
+    tags = {item.id: item.tags for item in (yield from catalogue.read(namespace, ids))}
+
+    def capped(ranking: Ranking) -> Ranking:
+        places = Cap(most, query.depth).walk(map(tags.__getitem__, ranking.ids))
+        skipped = set(ranking.ids).difference(ranking.ids[place] for place in places)
+        return ranking.page(0, query.depth, skipped)
+
+    return list(map(capped, lists))
 
 
 def titled(namespace: Namespace, lists: Sequence[Ranking | None]) -> Operation[None]:

@@ -58,6 +58,12 @@ def test_lists_are_those_of_the_library(ask, model):
         "recommend u1 --all-tags odd --exclude-tag even": model.recommend("u1", tags="odd"),
         "recommend-users i2 -n 4": model.recommend_users("i2", 4),
         "recommend-again u1 -n 4": model.recommend_again("u1", 4),
+        "recommend u1 --boost odd=9 --boost even=0.5 --max-per-tag 2": model.recommend(
+            "u1", boost={"odd": 9, "even": 0.5}, max_per_tag=2
+        ),
+        "rank-items u1 i1 none i2 i3 --boost even=9": model.rank_items(
+            "u1", ["i1", "none", "i2", "i3"], boost={"even": 9}
+        ),
         "similar-users u2 --least": model.similar_users("u2", least=True),
         "similar-items i2 --tag even": model.similar_items("i2", tags="even"),
         "user-ratings u3 --offset 1": model.user_ratings("u3", offset=1),

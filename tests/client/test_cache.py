@@ -43,6 +43,32 @@ def test_a_recompute_caches_every_list(published):
     assert_would_compute(published.similar_users, "u1", least=True)
 
 
+def test_a_cached_list_is_capped_where_it_reaches_far_enough(published):
+    model = Recommender(ROWS)
+    model.describe_items(published.items([f"i{i}" for i in range(60)]))
+    for page in ({"n": 4}, {"n": 4, "offset": 4}, {"n": 60}):
+        found = published.recommend_many(["u1", "u2"], max_per_tag=1, **page)
+        expected = model.recommend_many(["u1", "u2"], max_per_tag=1, **page)
+        assert [(f.ids, f.cached) for f in found] == [(e.ids, True) for e in expected]
+    assert_would_compute(published.recommend, "u1", boost={"odd": 2})
+    published.describe_items([(f"i{i}", None, ["same"]) for i in range(60)])
+    assert_would_compute(published.recommend, "u1", 2, max_per_tag=1)
+
+
+def test_capped_pages_go_on_past_the_end_of_a_cached_list(client):
+    model = Recommender(ROWS)
+    for each in (model, client):
+        each.rate_many(ROWS)
+        each.configure(cache={"size": 8})
+        each.describe_items([(f"i{i}", None, [f"t{i % 6}"]) for i in range(60)])
+    client.recommend("u1", 8)
+    pages = [client.recommend("u1", 3, offset=at, max_per_tag=2) for at in range(0, 15, 3)]
+    assert (pages[0].cached, pages[-1].cached) == (True, False)
+    assert [id_ for page in pages for id_ in page.ids] == model.recommend(
+        "u1", 15, max_per_tag=2
+    ).ids
+
+
 def test_a_rated_item_leaves_the_cached_list_at_once(published):
     before = published.recommend("u1", 12).ids
     published.rate("u1", before[0], 1)

@@ -21,6 +21,7 @@ QUERIES = {
     "recommend_again": lambda r: r.recommend_again("u1", ALL),
     "recommend_users": lambda r: r.recommend_users("i1", ALL),
     "search_items": lambda r: r.search_items("i1"),
+    "rank_items": lambda r: r.rank_items("u1", ["none", *(f"i{n}" for n in range(12))]),
     "trending": lambda r: r.trending(ALL),
     "explain": lambda r: [r.explain("u1", "i3"), r.explain("u1", "i3", about="prediction")],
     "similar_users": lambda r: r.similar_users("u1", ALL, least=True),
@@ -40,7 +41,7 @@ QUERIES = {
     "all_items": lambda r: r.all_items(),
     "user_history": lambda r: r.user_history("u1", ALL),
 }
-OF_A_METHOD = ("recommend", "recommend_many", "recommend_for", "explain")
+OF_A_METHOD = ("recommend", "recommend_many", "recommend_for", "rank_items", "explain")
 WRITES = {
     "rate": lambda r: r.rate("u1", "i5", 4.5, timestamp=LATER),
     "rate_many": lambda r: r.rate_many([(f"n{n}", f"m{n % 3}", 2, LATER) for n in range(70)]),
@@ -96,6 +97,16 @@ def test_every_method(both, method):
     pair = both(rows, recommend={"method": method, **(blend if method == "auto" else {})})
     for name in OF_A_METHOD:
         assert_alike(pair, QUERIES[name], name)
+
+
+def test_merchandising(both):
+    pair = both(STARS)
+    for each in pair:
+        each.describe_items([(f"i{n}", f"Tea {n % 5}", [f"t{n % 4}"]) for n in range(0, 90, 2)])
+    for options in ({"boost": {"t0": 3, "t2": 0.2}}, {"max_per_tag": 1}):
+        assert_alike(pair, lambda r, o=options: r.recommend_many(["u1", "nobody"], ALL, **o))
+        assert_alike(pair, lambda r, o=options: r.similar_items("i1", ALL, **o))
+        assert_alike(pair, lambda r, o=options: r.recommend_again("u1", ALL, **o))
 
 
 def test_whole_tables(both, monkeypatch):

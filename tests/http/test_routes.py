@@ -19,6 +19,7 @@ QUERIES = [
     ("recommend", {"user": "Dan", "titles": True, "exclude_tags": ["a", "b"]}),
     ("hidden_items", {}),
     ("recommend_again", {"user": "Alice", "n": 2}),
+    ("rank_items", {"user": "Dan", "items": ["Notebook", "none", "X-Men"], "boost": ["a=2"]}),
     ("similar_users", {"user": "Alice", "least": True}),
     ("similar_items", {"item": "Batman", "n": 2}),
     ("predict", {"user": "Bob", "item": "Star Wars"}),

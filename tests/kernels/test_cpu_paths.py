@@ -62,6 +62,18 @@ def test_rows_match_float64(path, density, width):
 
 @pytest.mark.parametrize("path", ROW_PATHS)
 @pytest.mark.parametrize("density", [0.02, 0.4])
+def test_factors_multiply_the_scores_above_the_floor(path, density):
+    rng, rows = np.random.default_rng(0), torch.arange(0, 300, 7)
+    product, factors = cases.random_cosines(rng, 300, 100, density), 10 ** rng.uniform(-6, 6, 300)
+    plain = replace(cases.random_selection(rng, product, 300), least=False, floor=1e-3)
+    found = top_k(path, product, rows, replace(plain, k=5, factors=torch.from_numpy(factors)))
+    columns, scores = oracle.top_k(product, rows, plain)
+    expected = -np.sort(-scores * factors[columns])[:, :5]
+    assert found.scores.numpy() == pytest.approx(expected, rel=1e-3)
+
+
+@pytest.mark.parametrize("path", ROW_PATHS)
+@pytest.mark.parametrize("density", [0.02, 0.4])
 def test_rows_of_symmetric_products_match_float64(path, density):
     rng = np.random.default_rng(0)
     for k in (1, 3, 10, 40, 100, 400):

@@ -3,8 +3,9 @@
 from gpucf.calls.declaring import Query
 from gpucf.calls.lookups import PredictMany
 from gpucf.calls.rankings import ListQuery
-from gpucf.engine.lists import allowed, among_live
+from gpucf.engine.lists import among_live
 from gpucf.engine.model import Model
+from gpucf.engine.shelf import shelf_of
 from gpucf.errors import GpucfError, InvalidInput, Overloaded
 from gpucf.store import payloads, room
 from gpucf.store.link import Link
@@ -41,7 +42,7 @@ def _answer_bytes(model: Model, query: Query) -> int:
     if not isinstance(query, ListQuery) or len(query.ids) * query.n <= _ALWAYS_FITS:
         return 0
     owner, target, matrix = query.owner, query.target, model.matrix
-    longest = int(among_live(model, target, allowed(model, query)).sum())
+    longest = int(among_live(model, target, shelf_of(model, query).allowed).sum())
     entries = len(query.ids) * max(min(query.n, longest - query.offset), 0)
     if owner and query.lists_own and len(matrix):
         own = matrix.counts(owner, matrix.find(owner, query.ids))

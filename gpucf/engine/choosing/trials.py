@@ -79,7 +79,7 @@ class Trials:
             else:
                 users = holdout.known.users[:size]
                 audience = Audience.of_users(self._model(at, settings, to_ask=True), users)
-                lists = recommend_for(audience, self._n, None)
+                lists = recommend_for(audience, self._n)
                 marks.append(holdout.known.marks(users, lists.columns, self._n).ndcg)
         return np.concatenate(marks)
 

@@ -26,6 +26,7 @@ from gpucf.kernels.cpu.sorting import WORST_KEY
 from gpucf.kernels.cpu.surveying import prefetch_bounds, shape_for_lists, survey
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (
+    NO_FLOATS,
     NO_INDICES,
     Array,
     Factors,
@@ -57,6 +58,7 @@ class Rules(NamedTuple):
     least: bool
     allowed: Array
     excluded: Matrix
+    factors: Array = NO_FLOATS
     column_of_tie: Array = NO_INDICES  # optional: the inverse of tie_order
     numbers: Array = NO_INDICES  # optional: each column's number in a prepared product
 
@@ -82,6 +84,7 @@ def rules_of(selection: Selection) -> Rules:
         bool(selection.least),
         array_of(selection.allowed, _ALL_ALLOWED),
         _NONE_EXCLUDED if selection.excluded is None else matrix_of(selection.excluded),
+        array_of(selection.factors),
     )
 
 
@@ -189,6 +192,10 @@ def _apply_rules(
         for at in range(count):
             dots[at] = -dots[at] * scale if abs(dots[at] * scale) > MIN_SIMILARITY else 0.0
         scale = 1.0
+    if len(rules.factors):
+        for at in range(count):
+            factor = rules.factors[_column_at(scratch, at, first_ticket)]
+            dots[at] = dots[at] * factor if dots[at] * scale > rules.floor else 0.0
     if len(rules.allowed):
         for at in range(count):
             is_allowed = rules.allowed[_column_at(scratch, at, first_ticket)]
@@ -215,7 +222,7 @@ def _bar(rules: Rules, scratch: _Scratch, column: int, first_ticket: int) -> Non
 def _collect(rules: Rules, scratch: _Scratch, count: int, first_ticket: int, scale: float) -> int:
     """Clear the dots, leave keys that include the k best, and return their number."""
     dots, scores, peaks = scratch.dots, scratch.scores, scratch.peaks
-    bar = np.float32(-np.inf if rules.least else rules.floor)
+    bar = np.float32(-np.inf if rules.least else 0.0 if len(rules.factors) else rules.floor)
     span, peak = min(-(-count // LANES) * LANES, len(peaks)), 0
     for start in range(0, span, LANES):
         store(peaks, start, bar)

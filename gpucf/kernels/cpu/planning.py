@@ -151,7 +151,7 @@ def choose_path(
 
 def _suits_tiles(factors: Factors, rules: Rules) -> bool:
     lengths = factors.row_lengths
-    filtered = rules.least or len(rules.allowed) or len(rules.excluded.starts)
+    filtered = rules.least or len(rules.allowed) or len(rules.excluded.starts) or len(rules.factors)
     tiny = ((lengths > 0) & (lengths < _SHORTEST_FLOAT32_LENGTH)).any()
     return factors.symmetric and not filtered and not tiny
 

@@ -39,6 +39,8 @@ def prepared(factors: Factors, rules: Rules, memory_bytes: int) -> tuple[Factors
     allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
     if len(allowed) and not rules.least:  # a score of 0 is never above the floor
         scales, allowed = rules.allowed * (scales if len(scales) else 1.0), allowed[:0]
+    if len(rules.factors):
+        rules = rules._replace(factors=rules.factors[order])
     copy, runs = _copy(right, numbers, (factors.inner_weights, scales), memory_bytes)
     return (
         factors._replace(

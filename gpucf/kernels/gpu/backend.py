@@ -42,7 +42,7 @@ class TritonBackend(TorchBackend, Summing):
             raise InvalidInput("it needs a GPU, or TRITON_INTERPRET=1")
 
     def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
-        if len(rows) <= SMALL_BATCH or not product.right.width:
+        if len(rows) <= SMALL_BATCH or not product.right.width or selection.factors is not None:
             return self._exact_top_k(product, rows, selection)
         result = empty_top_k(len(rows), selection.k, self.device)
 

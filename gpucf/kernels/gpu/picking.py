@@ -45,6 +45,7 @@ def pick(dots: Tensor, rows: Tensor, scaling: Scaling, selection: Selection, res
         optional(scaling.row_lengths, dots)[0],
         *optional(scaling.column_lengths, dots),
         *optional(scaling.boosts, dots),
+        *optional(selection.factors, dots),
         bits_of(scaling.shrink),
         order,
         *optional(selection.allowed, order.view(torch.bool)),
@@ -74,6 +75,8 @@ def _key_cells(
     has_lengths,
     boosts,
     is_boosted,
+    factors,
+    has_factors,
     shrink: tl.int64,
     ranks,
     allowed,
@@ -97,6 +100,10 @@ def _key_cells(
     live = known & ((column != row) | (symmetric == 0))
     if is_filtered != 0:
         live = live & (tl.load(allowed + column) != 0)
+    if has_factors != 0:
+        live = live & (dot > floor * divisor)
+        dot *= tl.load(factors + column)
+    floor = tl.where(has_factors != 0, 0.0, floor)
     key = key_of(dot, length, divisor, rank, live, floor, least, RESIDUE)
     tl.store(keys + cell, key, known)
     tl.store(columns_by_rank + rank, column.to(tl.int32), key > 0)  # all rows agree on these
