@@ -119,6 +119,18 @@ class Write:
         return cls(**header, **accepted)
 
 
+def note_deleted_items(deleted: set[str], write: Write) -> bool:
+    """A snapshot names them, and a rating brings one back. Returns whether the set has changed."""
+    count = len(deleted)
+    if write.kind == "replace":
+        deleted.clear()
+    if write.kind in ("replace", "delete_item"):
+        deleted.update(write.ids)
+    elif deleted and write.interactions is not None and write.kind != "unrate":
+        deleted.difference_update(write.interactions.items)
+    return write.kind == "replace" or len(deleted) != count
+
+
 def split(packed: Buffer) -> tuple[dict[str, Any], memoryview]:
     """A packed write's header, and the bytes of its columns."""
     data = memoryview(packed)

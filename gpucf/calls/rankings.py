@@ -150,6 +150,11 @@ class ItemList(Titled, Boosted, Filtered, kw_only=True):
         int | None, Field(ge=1, le=MAX_N), about("At most so many items with any one tag")
     ] = None
 
+    @property
+    def names_items(self) -> bool:
+        """Whether a filter says what is wanted, so that new items which pass it end the list."""
+        return bool(self.only or self.tags or self.all_tags)
+
 
 class Recommending(ItemList, kw_only=True):
     include_seen: Annotated[bool, about("Also items that the user has rated")] = False

@@ -1,13 +1,14 @@
 """Compute the lists of some ids or of all, and show them."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from gpucf.calls.documents import document
 from gpucf.calls.queries import QUERIES, Asker
 from gpucf.calls.rankings import ListQuery
 from gpucf.cli.output import Describe, Output, Row, arrow_table, print_array, text_table, titles_of
 from gpucf.cli.terminal import progress, say
+from gpucf.results import Side
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -53,7 +54,7 @@ def show_all(engine: "Recommender", query: ListQuery, output: Output) -> None:
             return
 
         def batches() -> Iterator[Batch]:
-            ids = getattr(engine.ratings(), f"{query.owner}s")
+            ids = engine._owners(cast(Side, query.owner))
             size = max(_ENTRIES_PER_BATCH // query.depth, 1)
             for start in range(0, max(len(ids), 1), size):
                 report(start, len(ids))

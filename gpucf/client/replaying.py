@@ -16,7 +16,7 @@ from gpucf.data.records import Pairs
 from gpucf.data.times import NO_TIME, cutoff
 from gpucf.results import Item
 from gpucf.store.copying import Copy, Logged
-from gpucf.writes import Write
+from gpucf.writes import Write, note_deleted_items
 
 T = TypeVar("T")
 
@@ -30,11 +30,14 @@ def folded(copy: Copy) -> Saved:
     items, hidden = _catalogue([*copy.catalogue, *writes])
     # Finding an item's rows means reading all, so those of deleted items are never taken in.
     deleted_at = {i: at for at, w in enumerate(writes) if w.kind == "delete_item" for i in w.ids}
+    deleted: set[str] = set()
+    for at in range(len(writes)):
+        note_deleted_items(deleted, writes[at])
     replay = _Replay()
     left = _emptying(writes)
     for at in range(len(writes)):
         replay.follow(_without_later_deleted(next(left), at, deleted_at))
-    whole = replace(replay.snapshot(), items=items, hidden=hidden)
+    whole = replace(replay.snapshot(), ids=tuple(sorted(deleted)), items=items, hidden=hidden)
     schedule = copy.schedule.model_dump() if copy.schedule else None
     return Saved(copy.version, copy.state, whole, schedule)
 

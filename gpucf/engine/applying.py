@@ -40,6 +40,7 @@ class Applier:
                 else:
                     self._add(write)
             model.catalogue.describe(write.items)
+            model.catalogue.follow_deletions(write)
         self._flush()
         return self._removals
 

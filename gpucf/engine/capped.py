@@ -1,11 +1,15 @@
 """Lists under `max_per_tag`, exact however far down the whole list that leads."""
 
+from bisect import bisect_left
 from collections.abc import Callable
+from itertools import takewhile
 
 import numpy as np
 import torch
 
 from gpucf.calls.capping import Cap, reach
+from gpucf.data.interactions import Codes
+from gpucf.data.meaning import Values
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, at_most
 from gpucf.engine.model import Model
@@ -25,14 +29,15 @@ def capped(model: Model, rank: Rank, rows: Positions, n: int, shelf: Shelf, most
     columns, scores = np.full((len(rows), n), -1, np.int32), np.zeros((len(rows), n), np.float32)
     personal = np.zeros(len(rows), np.int32)
 
-    def walk(at: int, cap: Cap, found: Positions, values: Positions, own: int) -> bool:
+    def walk(at: int, cap: Cap, found: Codes, values: Values, own: int) -> bool:
         """Returns whether the walk has to go on."""
-        length, start = np.count_nonzero(found >= 0), n - cap.room
-        places = cap.walk(catalogue.tags(map(ids.names.__getitem__, found[:length].tolist())))
-        columns[at, start : n - cap.room] = found.take(places)
-        scores[at, start : n - cap.room] = values.take(places)
-        personal[at] += sum(place < own for place in places)
-        return cap.room > 0 and length == len(found)
+        start, listed = n - cap.room, takewhile((-1).__ne__, found.data)
+        places = cap.walk(catalogue.tags(map(ids.names.__getitem__, listed)))
+        taken = np.array(places, np.intp)
+        columns[at, start : n - cap.room] = found[taken]
+        scores[at, start : n - cap.room] = values[taken]
+        personal[at] += bisect_left(places, own)
+        return cap.room > 0 and found[-1] >= 0
 
     def go_on(at: int, cap: Cap) -> None:
         """What was skipped has a full tag, so the rest of the list is that of a narrower shelf."""
@@ -50,7 +55,7 @@ def capped(model: Model, rank: Rank, rows: Positions, n: int, shelf: Shelf, most
     step = _ENTRIES_AT_ONCE // reach(n)
     for start in range(0, len(rows), step):
         found, values, own = all_to_host(rank(rows[start : start + step], reach(n), shelf))
-        for at, stretch in enumerate(zip(found, values, own.tolist(), strict=True), start):
-            if walk(at, cap := Cap(most, n), *stretch):
-                go_on(at, cap)
+        for row, count in enumerate(own.tolist()):
+            if walk(start + row, cap := Cap(most, n), found[row], values[row], count):
+                go_on(start + row, cap)
     return Lists(*map(torch.from_numpy, (columns, scores, personal)))

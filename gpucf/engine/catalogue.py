@@ -1,23 +1,28 @@
 """What is known of items besides their ratings: titles, tags, and which are hidden."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from gpucf.data.items import overlaid
+from gpucf.data.numbering import Numbering
 from gpucf.data.records import Mask
+from gpucf.engine.features import FeatureReader
 from gpucf.engine.finding import Finder
 from gpucf.engine.ids import Ids
 from gpucf.limits import MAX_TAGS
 from gpucf.results import Item
+from gpucf.validation import SEPARATOR
+from gpucf.writes import Write, note_deleted_items
 
 T = TypeVar("T")
 
 _MASKS_KEPT = MAX_TAGS + 50
-_RESULTS_KEPT = 32
+_RESULTS_KEPT = 48
+_HIDDEN, _DESCRIBED, _DELETED = (SEPARATOR + name for name in ("hidden", "described", "deleted"))
 
 
 def mask_of(ids: Ids, names: Iterable[str]) -> Mask:
@@ -30,7 +35,7 @@ def mask_of(ids: Ids, names: Iterable[str]) -> Mask:
 class _Members:
     """A set of ids, and its mask over their positions, which follows changes to both."""
 
-    def __init__(self, names: set[str], ids: Ids) -> None:
+    def __init__(self, names: Collection[str], ids: Ids) -> None:
         self._names = names
         self._ids = ids
         self._covered = len(ids.names)
@@ -55,9 +60,15 @@ class Catalogue:
     def __init__(self) -> None:
         self.items: dict[str, Item] = {}
         self.finder = Finder(self.items)
+        self.features = FeatureReader(self.items)
         self.hidden: set[str] = set()
+        self.deleted: set[str] = (
+            set()
+        )  # and not rated since, so that no description brings one back
+        self._unplaced: list[str] = []
+        self._placed_in: Numbering | None = None
         self._tagged: defaultdict[str, set[str]] = defaultdict(set)
-        self._members: dict[str | None, _Members] = {}  # per tag, and None for the hidden
+        self._members: dict[str, _Members] = {}  # per tag, and for the sets above
         self._ids: Ids | None = None
         self._kept: dict[Hashable, Any] = {}  # the least recently used first
         self._kept_for: object = None
@@ -73,12 +84,26 @@ class Catalogue:
                 self._members.pop(tag, None)
             self.items[id_] = Item(id_, title or None, tags)
             self.finder.forget(id_)
+            self.features.forget(id_)
+            self._unplaced.append(id_)
+
+    def place(self, items: Numbering) -> None:
+        """Give each described item a position, whether it is rated or not."""
+        if self._placed_in is not items:
+            self._unplaced, self._placed_in = list(self.items), items
+        if self._unplaced:
+            items.add(self._unplaced)
+            self._note(_DESCRIBED, self._unplaced, True)
+            self._unplaced = []
+
+    def follow_deletions(self, write: Write) -> None:
+        if note_deleted_items(self.deleted, write):
+            self._kept.clear()
+            self._members.pop(_DELETED, None)
 
     def set_hidden(self, ids: Sequence[str], hidden: bool) -> None:
         (self.hidden.update if hidden else self.hidden.difference_update)(ids)
-        self._kept.clear()
-        if None in self._members:
-            self._members[None].set(ids, hidden)
+        self._note(_HIDDEN, ids, hidden)
 
     def described(self, ids: Iterable[str]) -> list[Item]:
         """Copies, which say whether they are hidden."""
@@ -102,16 +127,28 @@ class Catalogue:
         return cast(T, found)
 
     def shown(self, ids: Ids) -> Mask:
-        return ~self._mask(ids, None)
+        return ~self._mask(ids, _HIDDEN)
+
+    def listed(self, ids: Ids) -> Mask:
+        """True for the items that are described and not deleted."""
+        described = self._mask(ids, _DESCRIBED)
+        return described & ~self._mask(ids, _DELETED) if self.deleted else described
 
     def tagged(self, ids: Ids, tags: Iterable[str]) -> Mask:
         """True for the items that have any of the tags."""
         return reduce(np.logical_or, (self._mask(ids, tag) for tag in tags))
 
-    def _mask(self, ids: Ids, tag: str | None) -> Mask:
+    def _note(self, name: str, ids: Sequence[str], is_member: bool) -> None:
+        if ids:
+            self._kept.clear()
+            if name in self._members:
+                self._members[name].set(ids, is_member)
+
+    def _mask(self, ids: Ids, tag: str) -> Mask:
         if self._ids is not ids:
             self._members, self._ids = {}, ids
-        names = self.hidden if tag is None else self._tagged.get(tag, set())
+        sets = {_HIDDEN: self.hidden, _DESCRIBED: self.items.keys(), _DELETED: self.deleted}
+        names = sets[tag] if tag in sets else self._tagged.get(tag, set())
         members = self._members.pop(tag) if tag in self._members else _Members(names, ids)
         self._members[tag] = members
         if len(self._members) > _MASKS_KEPT:

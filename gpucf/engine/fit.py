@@ -17,7 +17,7 @@ from gpucf.data.runs import ByUser
 from gpucf.data.scale import Scales, cautious_neutral_point, in_order, neutral_point, scales_of
 from gpucf.data.times import are_timed
 from gpucf.engine.matrix import OTHER, Matrix, on_host
-from gpucf.engine.memo import Reuse, anew
+from gpucf.engine.memo import Memo, Reuse, anew
 from gpucf.engine.rows import padded, resized
 from gpucf.engine.signal import Signal
 from gpucf.engine.uses import Reader
@@ -56,6 +56,7 @@ class Fit:
     ) -> None:
         """With no records, each of the matrix's values is a rating or total with no time."""
         self.choice = choice
+        self.kept = Memo()  # what others have derived from it
         self.reuse: Reuse = anew  # a search over settings keeps what several of them share
         self._records, self._events = records, events
         self.settings = settings
@@ -174,13 +175,16 @@ class Fit:
         likings = self._likings and resized(self._likings, *shape)
         return Matrix(self.backend, self.ids, resized(self._by_user, *shape), likings)
 
+    def counts(self, side: Side) -> Tensor:
+        """How many ratings each id had, in today's shape."""
+        return padded(self._counts[side], self.ids[side].capacity)
+
     def weights(self, side: Side, weighting: Weighting) -> Tensor | None:
         """What each dimension counts in a dot product of two of the side's rows."""
         if weighting == "none":
             return None
         rows = self._counts[side].count_nonzero().clamp(min=1)
-        raters = padded(self._counts[OTHER[side]], self.ids[OTHER[side]].capacity)
-        raters = raters.clamp(min=1).double()
+        raters = self.counts(OTHER[side]).clamp(min=1).double()
         if weighting == "idf":
             return torch.log1p(rows / raters)
         return torch.log1p((rows - raters + 0.5) / (raters + 0.5))

@@ -11,21 +11,25 @@ from torch import Tensor
 from gpucf.calls import rankings as asked
 from gpucf.calls.rankings import PER_ID, SIDES, ListQuery
 from gpucf.data.numbering import UNKNOWN
+from gpucf.data.records import Mask
+from gpucf.engine import lifting, newcomers
 from gpucf.engine.again import recommend_again
 from gpucf.engine.audience import Audience
 from gpucf.engine.campaign import recommend_users
 from gpucf.engine.capped import capped
+from gpucf.engine.catalogue import mask_of
 from gpucf.engine.ids import Positions
-from gpucf.engine.lists import Lists, rankings
+from gpucf.engine.lists import Lists, among_live, rankings
+from gpucf.engine.memo import Memo
 from gpucf.engine.model import Model
 from gpucf.engine.ordering import rank_items
 from gpucf.engine.popularity import demand, most_popular
 from gpucf.engine.recommendation import recommend, recommend_for
-from gpucf.engine.shelf import Shelf, shelf_of
-from gpucf.engine.similarity import similar
+from gpucf.engine.shelf import EVERYTHING, Shelf, kept_while_unchanged, shelf_of
+from gpucf.engine.similarity import require, similar
 from gpucf.engine.stored_ratings import stored_ratings
 from gpucf.kernels.transfer import to_host
-from gpucf.results import Ranking, RankingTable
+from gpucf.results import Ranking, RankingTable, Side
 from gpucf.settings import CachedKind
 
 _ENTRIES_AS_ARRAYS, _ENTRIES_AS_OBJECTS = 1 << 21, 1 << 15
@@ -45,6 +49,8 @@ def _(query: asked.ForUsers, model: Model, rows: Positions, n: int, shelf: Shelf
 
 @rank.register
 def _(query: asked.RecommendFor, model: Model, rows: Positions, n: int, shelf: Shelf) -> Lists:
+    if stand_ins := newcomers.stand_in_history(model, query.history):
+        return recommend_for(Audience.of_history(model, stand_ins), n, shelf, include_seen=True)
     return recommend_for(Audience.of_history(model, query.history), n, shelf, query.include_seen)
 
 
@@ -77,11 +83,20 @@ def _(query: asked.StoredRatings, model: Model, rows: Positions, n: int, _: Shel
 def require_known(model: Model, query: ListQuery) -> None:
     """An unknown id is an error by itself. In a batch it gets an empty list."""
     if query.owner and query.needs_known_owner and not query.is_batch:
-        model.matrix.require(query.owner, query.ids)
+        require(model, query.owner, query.ids)
 
 
 def owners(model: Model, query: ListQuery, ids: Sequence[str]) -> Positions:
+    if query.owner == "item":
+        return newcomers.find_known(model, ids)
     return model.matrix.find(query.owner, ids) if query.owner else np.full(len(ids), UNKNOWN)
+
+
+def known(model: Model, side: Side) -> Mask:
+    """The ids that have lists."""
+    live = among_live(model, side, None)
+    new = newcomers.new_items(model) if side == "item" else None
+    return live if new is None else live | new
 
 
 def answer_lists(model: Model, query: ListQuery, ids: Sequence[str]) -> list[Ranking]:
@@ -118,7 +133,7 @@ def answer_all(
     query = PER_ID[kind].given(((), n), {})
     owner, target = SIDES[kind]
     if rows is None:
-        rows = model.matrix.live(owner).nonzero().flatten()
+        rows = torch.from_numpy(known(model, owner).nonzero()[0]).to(model.backend.device)
     columns, scores, personal = _lists(model, query, to_host(rows), hide)
     if columns.shape[1] < query.n:
         missing = (0, query.n - columns.shape[1])
@@ -137,9 +152,48 @@ def answer_all(
 
 
 def _lists(model: Model, query: ListQuery, rows: Positions, hide: bool) -> Lists:
-    if query.needs_known_owner and not (known := rows != UNKNOWN).all():
-        return _lists(model, query, rows[known], hide).spread(known)
-    shelf, ranker = shelf_of(model, query, hide), partial(rank, query, model)
-    if isinstance(query, asked.ItemList) and query.max_per_tag:
-        return capped(model, ranker, rows, query.depth, shelf, query.max_per_tag)
-    return ranker(rows, query.depth, shelf)
+    if query.needs_known_owner and not (found := rows != UNKNOWN).all():
+        return _lists(model, query, rows[found], hide).spread(found)
+    shelf = shelf_of(model, query, hide)
+    if not (
+        isinstance(query, asked.ItemList)
+        and (query.boost or query.names_items or query.max_per_tag)
+    ):
+        return rank(query, model, rows, query.depth, shelf)
+    arranged = partial(_arranged, model, query, rows, shelf)
+    if isinstance(query, asked.Trending) and query.only is None and not query.exclude:
+        # As with the plain list, only a write changes it.
+        key = shelf, query.depth, query.max_per_tag
+        return kept_while_unchanged(model, key, arranged)
+    return arranged()
+
+
+def _arranged(model: Model, query: asked.ItemList, rows: Positions, shelf: Shelf) -> Lists:
+    """It may rank more than once, but then finds a single user's neighbours only once."""
+    ranker, fit, usual = partial(_with_new_items, query, model), model.fit, model.fit.reuse
+    fit.reuse = Memo() if len(rows) == 1 else usual
+    try:
+        if query.max_per_tag:
+            return capped(model, ranker, rows, query.depth, shelf, query.max_per_tag)
+        return ranker(rows, query.depth, shelf)
+    finally:
+        fit.reuse = usual
+
+
+def _with_new_items(
+    query: asked.ItemList, model: Model, rows: Positions, n: int, shelf: Shelf
+) -> Lists:
+    """As `rank`, with the new items that a filter or a boost asks for."""
+    lists = rank(query, model, rows, n, shelf)
+    is_least = isinstance(query, asked.Similar) and query.least
+    if query.lists_own or is_least or not (query.boost or query.names_items):
+        return lists
+    if isinstance(query, asked.RecommendFor) and not query.include_seen:
+        shelf = shelf.narrowed(~mask_of(model.matrix.ids["item"], query.history))
+
+    def seeds() -> Iterator[lifting.Seeds]:
+        if query.owner == "item":
+            return map(lifting.seeds_of_item, rows.tolist())
+        return lifting.seeds_of_lists(model, rank(query, model, rows, lifting.SEEDS, EVERYTHING))
+
+    return lifting.with_new_items(model, lists, shelf, seeds, query.names_items)

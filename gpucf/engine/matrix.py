@@ -104,6 +104,8 @@ class Matrix:
     def counts(self, side: Side, positions: Positions) -> NDArray[np.int64]:
         """How many ratings each has. UNKNOWN has none, nor has an id that is still to be set."""
         starts, ends = self._values[side].bounds()
+        if len(positions) == 1 and 0 <= positions[0] < len(ends):  # quicker, and most queries
+            return ends[positions] - starts[positions]
         counts, held = np.zeros_like(positions), (positions >= 0) & (positions < len(ends))
         counts[held] = ends[positions[held]] - starts[positions[held]]
         return counts
@@ -135,12 +137,16 @@ class Matrix:
     def shape(self) -> tuple[int, int]:
         return self.ids["user"].capacity, self.ids["item"].capacity
 
-    def set(self, cells: Cells) -> None:
-        """A BLANK value removes its pair. If the device runs out of memory, nothing has changed."""
+    def grow(self) -> None:
+        """Make room for the ids that have been given positions."""
         users, items = self.shape()
         for layer in self._layers():
             layer["user"].prepare(users, items)
             layer["item"].prepare(items, users)
+
+    def set(self, cells: Cells) -> None:
+        """A BLANK value removes its pair. If the device runs out of memory, nothing has changed."""
+        self.grow()
         if self._likings is None and cells.likings is not None:
             values = self._values["user"].frozen()
             ones = values.values.new_ones(1).expand_as(values.values)

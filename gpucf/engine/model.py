@@ -126,22 +126,30 @@ class Model:
         view = Model(self.matrix.detached(), self.settings, self.meaning, ledger, self.choice)
         view.version = self.version
         view.learned = replace(self.learned, by_name=dict(self.learned.by_name))
+        if "similar_items" in self.settings.cache.kinds:
+            numberings = (each.matrix.ids["item"].numbering for each in (self, view))
+            view.catalogue.features = self.catalogue.features.frozen(*numberings)
         return view
 
     def apply(self, writes: Iterable[Write]) -> list[Removal]:
         """Of writes that were accepted."""
-        return Applier(self).apply(writes)
+        removals = Applier(self).apply(writes)
+        self._place_described()
+        return removals
 
     def refit(self, is_gradual: bool = False) -> None:
         """`is_gradual` if many small writes, and no large one, have made it due."""
         was_small = self.room_while_small >= 0
         self._expire()
         matrix = self.matrix
-        if any(matrix.live(s).sum() < _SPARE_ID_SHARE * matrix.ids[s].capacity - 64 for s in OTHER):
+        used = {side: int(matrix.live(side).sum()) for side in OTHER}
+        used["item"] += len(self.catalogue.items)
+        if any(used[side] < _SPARE_ID_SHARE * matrix.ids[side].capacity - 64 for side in OTHER):
             ledger = Ledger.of(self.ledger.interactions())
             self.matrix, self._ledger = self._signal.matrix(self.backend, ledger), ledger
             self.learned.renumber(matrix.ids["item"], self.matrix)
         self._fit_anew()
+        self._place_described()
         self.learned.outdate(self.fit, was_small or self.room_while_small >= 0, is_gradual)
 
     def ratings(self) -> Interactions:
@@ -177,7 +185,8 @@ class Model:
 
     def snapshot(self, refit: Write) -> Write:
         """The one write that rebuilds the interactions and the fit, just after that refit."""
-        return replace(refit, kind="replace", interactions=self.ledger.interactions())
+        deleted = tuple(sorted(self.catalogue.deleted))
+        return replace(refit, kind="replace", interactions=self.ledger.interactions(), ids=deleted)
 
     def restate(self, write: Write, ledger: Ledger | None = None) -> None:
         """Take on the write's settings and meaning, and perhaps other interactions."""
@@ -229,6 +238,13 @@ class Model:
         else:
             for cells in changed:
                 self.vectors.outdate(cells)
+
+    def _place_described(self) -> None:
+        self.catalogue.place(self.matrix.ids["item"].numbering)
+        if self._shape != self.matrix.shape():
+            self.matrix.grow()
+            self.kept.clear()
+            self.vectors, self._shape = Vectors(self.matrix, self.fit), self.matrix.shape()
 
     def _expire(self) -> None:
         if self.settings.retention and self.now != NO_TIME:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +18,7 @@ from gpucf.data.interactions import Interactions
 from gpucf.engine.answers import answer
 from gpucf.engine.choosing.choice import prepare_refit
 from gpucf.engine.history import history_of
-from gpucf.engine.listing import answer_all
+from gpucf.engine.listing import answer_all, known
 from gpucf.engine.model import Model
 from gpucf.engine.signal import Signal
 from gpucf.files import ReadOptions
@@ -25,7 +26,7 @@ from gpucf.kernels.backend import Backend
 from gpucf.kernels.choose import choose_backend
 from gpucf.loads import Writes
 from gpucf.proposals import loading
-from gpucf.results import Choice, RankingTable, Receipt
+from gpucf.results import Choice, RankingTable, Receipt, Side
 from gpucf.settings import CachedKind, Feedback, Scale, Settings, SettingsSource, merge
 from gpucf.validation import Id, as_id, as_rating
 
@@ -154,6 +155,11 @@ class Recommender(Queries[Now], Writes[Receipt]):
             table = answer_all(self._model, kind, n)
             self._model.backend.release()
             return table
+
+    def _owners(self, side: Side) -> list[str]:
+        """The ids that have lists."""
+        with self._lock:
+            return list(compress(self._model.matrix.ids[side].names, known(self._model, side)))
 
     def _ask(self, query: Query) -> object:
         with self._lock:

@@ -4,12 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.data.records import firsts
 from gpucf.kernels.backend import FEW_ROWS, Backend, Summing
 from gpucf.kernels.operands import Addend, Product, Selection, Sparse, TopK
-from gpucf.kernels.transfer import counting, empty
+from gpucf.kernels.transfer import all_to_device, all_to_host, counting, empty
 
 _BYTES_PER_ENTRY = 32  # of a left side, while it is laid out
 
@@ -81,6 +83,37 @@ class Scores(NamedTuple):
 def over(number: float, divisors: Tensor) -> Tensor:
     """0 where a divisor is 0."""
     return torch.div(number, divisors).nan_to_num_(0, 0, 0)
+
+
+def itself(ids: Tensor, width: int) -> Sparse:
+    """A row per id, with a 1 in that id's column."""
+    edges = counting(len(ids) + 1, ids.device)
+    values = torch.empty_like(ids, dtype=torch.float32)
+    return Sparse(edges[:-1], edges[1:], ids.int(), values, width, binary=True)
+
+
+def mixed(parts: Sequence[tuple[TopK, Sparse]]) -> Sparse:
+    """Per row, the sum of the matrices' rows that it lists, each times its score."""
+    height, width = len(parts[0][0].columns), parts[0][1].width
+    cells, terms = [], []
+    for listed, matrix in parts:
+        rows, ranks = (listed.columns >= 0).nonzero(as_tuple=True)
+        at, columns, values = matrix.take(listed.columns[rows, ranks].long()).entries()
+        cells.append(rows[at] * width + columns)
+        terms.append(values * listed.scores[rows, ranks][at])
+    device = cells[0].device
+    keys, addends = all_to_host([torch.cat(cells), torch.cat(terms)])
+    order = keys.argsort(kind="stable")  # it adds up in the same order on every copy of a model
+    keys = keys[order]
+    first = firsts(keys).nonzero()[0]
+    owners, places = np.divmod(keys[first], width)
+    bounds, sums = (
+        owners.searchsorted(np.arange(height + 1)),
+        np.add.reduceat(addends[order], first),
+    )
+    arrays = bounds[:-1], bounds[1:], places.astype(np.int32), sums.astype(np.float32)
+    starts, ends, columns, values = all_to_device(arrays, device)
+    return Sparse(starts, ends, columns, values, width)
 
 
 def only_used(term: Term) -> Term:

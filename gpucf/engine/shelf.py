@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any, TypeVar, cast
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -14,6 +14,7 @@ from torch import Tensor
 from gpucf.calls.rankings import Boosted, Filtered, ItemList, ListQuery
 from gpucf.data.records import Mask
 from gpucf.engine.catalogue import mask_of
+from gpucf.engine.memo import Memo
 from gpucf.engine.model import Model
 from gpucf.engine.trend import Floats
 from gpucf.kernels.transfer import to_device
@@ -42,11 +43,11 @@ class Shelf:
 
     def kept(self, model: Model, key: Hashable, derive: Callable[[], T]) -> T:
         """As `Model.kept`, but no longer than this shelf lasts."""
-        shelves: WeakKeyDictionary[Shelf, dict[Hashable, Any]]
+        if self is EVERYTHING:
+            return model.kept((self, key), derive)
+        shelves: WeakKeyDictionary[Shelf, Memo]
         shelves = model.kept("per shelf", WeakKeyDictionary)
-        if key not in (own := shelves.setdefault(self, {})):
-            own[key] = derive()
-        return cast(T, own[key])
+        return (shelves.get(self) or shelves.setdefault(self, Memo()))(key, derive)
 
     def factors_on_device(self, model: Model) -> Tensor | None:
         if (factors := self.factors) is None:
@@ -55,6 +56,11 @@ class Shelf:
 
 
 EVERYTHING = Shelf()
+
+
+def kept_while_unchanged(model: Model, key: Hashable, derive: Callable[[], T]) -> T:
+    """Until the ratings or the catalogue change, or more recent results need the room."""
+    return model.catalogue.kept(model.matrix.ids["item"], key, Shelf).kept(model, key, derive)
 
 
 def lifted(scores: NDArray[Any], factors: Floats) -> NDArray[np.float32]:

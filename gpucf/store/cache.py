@@ -109,6 +109,7 @@ class _Reader:
         self._query = query
         self._exclude = frozenset(query.exclude)
         self._only = None if query.only is None else frozenset(query.only)
+        self._may_end_in_new_items = isinstance(query, ItemList) and query.names_items
 
     def unpack(self, reply: list[bytes | None]) -> Iterator[Found | None]:
         current, max_age_s = int(reply[0] or 0), float(reply[1] or _DEFAULT_MAX_AGE_S)
@@ -130,6 +131,7 @@ class _Reader:
                 dropped = self._dropped(ids, note)
                 ranking = ranking.page(offset, self._query.n, dropped)
                 complete = complete and dropped.isdisjoint(ids)
+            complete = complete and not self._may_end_in_new_items
             is_recent = version == current or abs(now - timestamp) < max_age_s or note[:1] == b"="
             is_whole = complete or len(ranking.ids) == self._query.n
             yield Found(ranking, is_recent and note[:1] != b"!", is_whole)

@@ -90,7 +90,8 @@ def test_pairs_and_explanations(ask, model):
     best = model.similar_item_pairs(1)[0]
     [pair] = ask("similar-item-pairs", "-n", 1)
     assert (pair["a"], pair["b"], pair["title_a"]) == (best.a, best.b, f"Film {best.a[1:]}")
-    assert ask("item-similarity", best.a, best.b)["cosine"] == approx(best.score, abs=1e-5)
+    cosine = model.item_similarity(best.a, best.b).cosine
+    assert ask("item-similarity", best.a, best.b)["cosine"] == approx(cosine, abs=1e-5)
     found = ask("explain", "u1", "i4", "--about", "prediction")
     parts = [part["contribution"] for part in found["contributions"]]
     assert found["base"] + sum(parts) == approx(model.predict("u1", "i4").value, abs=1e-5)

@@ -27,6 +27,7 @@ def assert_would_compute(call, *arguments, **options):
 
 def test_a_recompute_caches_every_list(published):
     model = Recommender(ROWS)
+    model.describe_items(published.items([f"i{i}" for i in range(60)]))
     items = sorted({item for _, item, _ in ROWS})
     for call, ids in [("recommend", USERS), ("similar_users", USERS), ("similar_items", items)]:
         lists = getattr(published, f"{call}_many")(ids, 100)
@@ -67,6 +68,43 @@ def test_capped_pages_go_on_past_the_end_of_a_cached_list(client):
     assert [id_ for page in pages for id_ in page.ids] == model.recommend(
         "u1", 15, max_per_tag=2
     ).ids
+
+
+def test_a_description_outdates_its_own_list_and_many_outdate_all(published):
+    published.describe_items([("i1", "Green tea", [])])
+    assert_would_compute(published.similar_items, "i1")
+    assert published.similar_items("i3").cached
+    published.describe_items([(f"i{i}", "Black tea") for i in (5, 7, 9)])
+    assert_would_compute(published.similar_items, "i3")
+    assert published.recommend("u1").cached
+
+
+def test_a_whole_cached_list_does_not_stand_for_one_that_may_end_in_new_items(published):
+    whole = published.recommend("u1", 99).ids
+    published.describe_items([("new", "Tea", [])])
+    assert published.recommend("u1", 99, exclude_tags="none").cached
+    assert_would_compute(published.recommend, "u1", 99, only=[*whole, "new"])
+
+
+def test_new_items_are_served_and_a_deleted_one_stays_out_after_a_compaction(
+    server, lone, tmp_path
+):
+    model = Recommender()
+    for each in (model, lone):
+        each.rate_many(ROWS)
+        each.describe_items([(id_, "Tea", ["tea"]) for id_ in ("i1", "i2", "i3", "new", "gone")])
+        each.delete_item("i3")
+        each.delete_item("gone")
+        each.recompute()
+    work_off(server.url)
+    jobs = lone.submit.trending(tags="tea"), lone.submit.similar_items("new")
+    work_off(server.url)  # another worker, which starts from the snapshot
+    assert sorted(jobs[0].result().ids) == ["i1", "i2", "new"]
+    assert jobs[1].result().ids == model.similar_items("new").ids != []
+    assert lone.cached.similar_items("new") == jobs[1].result()
+    lone.delete_item("i2")
+    lone.save(tmp_path / "backup")
+    assert Recommender.load(tmp_path / "backup").trending(tags="tea").ids == ["i1", "new"]
 
 
 def test_a_rated_item_leaves_the_cached_list_at_once(published):

@@ -109,6 +109,21 @@ def test_merchandising(both):
         assert_alike(pair, lambda r, o=options: r.recommend_again("u1", ALL, **o))
 
 
+def test_new_products(both):
+    pair = both(STARS)
+    for each in pair:
+        each.describe_items([(f"i{n}", f"Tea {n % 5}", [f"t{n % 4}"]) for n in range(0, 30, 2)])
+    for ask in (
+        lambda r: r.similar_items_many(["i1", "i2", "i26"], ALL),
+        lambda r: r.similar_items("i26", ALL, tags="t0"),
+        lambda r: [r.item_similarity("i26", "i2"), r.item_similarity("i2", "i26")],
+        lambda r: r.recommend_for(["i26"], ALL),
+        lambda r: r.recommend_users("i26", ALL),
+        lambda r: r.rank_items("u1", ["i26", "i28", "i2"]),
+    ):
+        assert_alike(pair, ask)
+
+
 def test_whole_tables(both, monkeypatch):
     monkeypatch.setattr("gpucf.kernels.gpu.backend.SMALL_BATCH", 8)
     pair = both(STARS)

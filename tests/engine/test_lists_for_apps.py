@@ -88,7 +88,8 @@ def test_tags_and_hiding_follow_items_that_are_rated_later():
     model.hide_item(late[0])
     for count, item in enumerate(late, 1):
         model.rate("u1", item, 5)
-        assert set(model.recommend("nobody", 20, tags="new").ids) == set(late[1:count])
+        found = model.recommend("nobody", 20, tags="new").ids
+        assert (set(found[: count - 1]), set(found)) == (set(late[1:count]), set(late[1:]))
     model.describe_items([(late[1], None, ["old"])])
     model.show_item(late[0])
     found = model.recommend("nobody", 20, tags="new")

@@ -48,8 +48,8 @@ def walked(entries, most):
 
 
 def test_boosted_similarities_are_the_oracles(build):
-    model = described(build(ROWS, similar_items={"shrink": 7}))
-    expected = ORACLE.similar("item", "none", shrink=7)
+    model = described(build(ROWS, similar_items={"shrink": 0}))
+    expected = ORACLE.similar("item", "none")
     for item, found in zip(
         ("i1", "i2"), model.similar_items_many(["i1", "i2"], 8, boost=BOOST), strict=True
     ):

@@ -85,8 +85,7 @@ class Replica:
 
     @property
     def sizes(self) -> Sizes:
-        matrix = self.model.matrix
-        return Sizes(len(matrix), *(len(side.names) for side in matrix.ids.values()))
+        return Sizes(*self.model.tally.counts)
 
     @property
     def cache(self) -> CacheAt:

@@ -12,7 +12,7 @@ from gpucf.engine.fit import Fit
 from gpucf.engine.lists import at_most
 from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, products_between
 from gpucf.engine.model import Model
-from gpucf.engine.scores import Scores, Term
+from gpucf.engine.scores import Scores, Term, itself
 from gpucf.kernels.operands import Selection, Sparse, TopK
 from gpucf.kernels.transfer import counting, empty
 
@@ -80,12 +80,9 @@ def nearest_users(audience: Audience, recency: float = 0.0) -> TopK:
         left = audience.recent.weighted(recency)
     elif settings.centre not in (None, "liking"):
         left = model.vectors.read(audience.ratings, settings.centre)
-    edges = counting(len(audience) + 1, left.device)
-    rows = edges[:-1]
+    rows = counting(len(audience), left.device)
     if audience.users is not None:
-        entries = audience.users.int(), torch.empty_like(rows, dtype=torch.float32)
-        themselves = Sparse(rows, edges[1:], *entries, cosines.right.width, binary=True)
-        selection = replace(selection, excluded=themselves)
+        selection = replace(selection, excluded=itself(audience.users, cosines.right.width))
     lengths = model.vectors.lengths(left, cosines.inner_weights)
     cosines = replace(cosines, left=left, row_lengths=lengths, symmetric=False)
     return model.backend.top_k(cosines, rows, selection)

@@ -55,7 +55,7 @@ end
 -- followed by the ids to leave out.
 function api.read()
   local meta = call('HMGET', key('meta'), 'format', 'version', 'max_age_s', 'floor', 'configured',
-    'learned', 'erased', 'reported')
+    'learned', 'erased', 'reported', 'described')
   check_format(meta[1])
   local floor, configured = tonumber(meta[4] or 0), tonumber(meta[5] or 0)
   local erased = tonumber(meta[7] or 0)
@@ -64,6 +64,7 @@ function api.read()
   end
   local owner, recommends = LIST_KINDS[given.kind], given.kind == 'recommend'
   if not owner then configured = tonumber(meta[2] or 0) end -- the trend follows every write
+  if owner == 'item' then configured = math.max(configured, tonumber(meta[9] or 0)) end
   -- A new choice or table changes recommendations and the trend, though no version does.
   local learned = (recommends or not owner) and tonumber(meta[6]) or 0
   local on_demand, published, marks, deleted = {}, {}, {}, {}
