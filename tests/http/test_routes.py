@@ -33,6 +33,7 @@ QUERIES = [
     ("recommend_for", {"history": ["Batman", ["Titanic", 1]]}),
     ("recommend_for", {"history": {"Notebook": 5}, "n": 1}),
     ("recommend_many", {"users": ["Bob", "Dan", 7]}),
+    ("recommend_many", {"users": ["Dan"], "boost": {"a": 2}, "max_per_tag": 1}),
     ("similar_users_many", {"users": ["Bob", "Dan"]}),
     ("similar_items_many", {"items": []}),
     ("predict_many", {"pairs": [["Bob", "Star Wars"], ["nobody", "Batman"]]}),
