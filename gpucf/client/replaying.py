@@ -31,7 +31,7 @@ def folded(copy: Copy) -> Saved:
     # Finding an item's rows means reading all, so those of deleted items are never taken in.
     deleted_at = {i: at for at, w in enumerate(writes) if w.kind == "delete_item" for i in w.ids}
     deleted: set[str] = set()
-    for at in range(len(writes)):
+    for at in range(len(writes)):  # a name for the last write would keep it in memory
         note_deleted_items(deleted, writes[at])
     replay = _Replay()
     left = _emptying(writes)

@@ -1,4 +1,4 @@
-"""What is known of items besides their ratings: titles, tags, and which are hidden."""
+"""What is known of items besides their ratings: titles, tags, and which are hidden or deleted."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
@@ -62,9 +62,7 @@ class Catalogue:
         self.finder = Finder(self.items)
         self.features = FeatureReader(self.items)
         self.hidden: set[str] = set()
-        self.deleted: set[str] = (
-            set()
-        )  # and not rated since, so that no description brings one back
+        self.deleted: set[str] = set()  # and not rated since; a description brings none back
         self._unplaced: list[str] = []
         self._placed_in: Numbering | None = None
         self._tagged: defaultdict[str, set[str]] = defaultdict(set)

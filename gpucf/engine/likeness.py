@@ -52,7 +52,7 @@ class Likeness:
     def unrated(self) -> Positions:
         """The described items that had no ratings at the fit, in id order."""
         found = (self._catalogue.listed(self._ids) & to_host(self._ratings == 0)).nonzero()[0]
-        return found.take(self._ids.ranks()[found].argsort())
+        return np.asarray(found[self._ids.ranks()[found].argsort()])
 
     def of_unrated(self, items: list[int], weights: list[float]) -> Floats:
         """Each one's likeness to those items, summed with those weights. It needs no kernel."""

@@ -3,7 +3,7 @@
 from gpucf.calls.declaring import Query
 from gpucf.calls.lookups import PredictMany
 from gpucf.calls.rankings import ListQuery
-from gpucf.engine.lists import among_live
+from gpucf.engine.listing import known
 from gpucf.engine.model import Model
 from gpucf.engine.shelf import shelf_of
 from gpucf.errors import GpucfError, InvalidInput, Overloaded
@@ -42,7 +42,8 @@ def _answer_bytes(model: Model, query: Query) -> int:
     if not isinstance(query, ListQuery) or len(query.ids) * query.n <= _ALWAYS_FITS:
         return 0
     owner, target, matrix = query.owner, query.target, model.matrix
-    longest = int(among_live(model, target, shelf_of(model, query).allowed).sum())
+    listable, allowed = known(model, target), shelf_of(model, query).allowed
+    longest = int((listable if allowed is None else listable & allowed).sum())
     entries = len(query.ids) * max(min(query.n, longest - query.offset), 0)
     if owner and query.lists_own and len(matrix):
         own = matrix.counts(owner, matrix.find(owner, query.ids))
