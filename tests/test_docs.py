@@ -5,6 +5,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -91,6 +92,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
     monkeypatch.setenv("CURL_HOME", str(tmp_path))
     (tmp_path / ".curlrc").write_text('fail\nnoproxy = "*"\n')
     write_films(tmp_path)
+    shutil.copytree(ROOT / "examples", tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
 
     namespace = {}
