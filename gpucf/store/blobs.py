@@ -10,6 +10,7 @@ from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, chunks, send
 from gpucf.store.room import ROOM_SCRIPT
+from gpucf.store.wire import Framed
 from gpucf.writes import Write
 
 LARGEST_INLINE_BYTES = 1 << 16
@@ -72,7 +73,7 @@ def add_expiring(
     try:  # a script would copy them twice more
         yield [("MULTI",), ("HSET", key, *batch), ("EXPIRE", key, _UPLOAD_TTL_S), ("EXEC",)]
     except Overloaded:
-        size = sum(map(len, batch[1::2]))
+        size = sum(len(word) for word in batch if not isinstance(word, int))
         options = {"ttl": _UPLOAD_TTL_S, "bytes": size, "snapshot_bytes": snapshot_bytes}
         yield from ROOM_SCRIPT.call("upload", *batch, key=key, **options)
 
@@ -95,15 +96,15 @@ def download(namespace: Namespace, name: str) -> Operation[bytearray | None]:
     return packed or None
 
 
-def _rechunked(pieces: list[Buffer]) -> Iterator[bytes]:
-    parts: list[Buffer] = []
+def _rechunked(pieces: list[Buffer]) -> Iterator[Framed]:
+    parts: list[memoryview] = []
     room = _CHUNK_BYTES
     for whole in pieces:
         piece = memoryview(whole)
         while len(piece) >= room:
-            yield b"".join([*parts, piece[:room]])
+            yield Framed.word(*parts, piece[:room])
             parts, piece, room = [], piece[room:], _CHUNK_BYTES
         parts.append(piece)
         room -= len(piece)
     if room < _CHUNK_BYTES:
-        yield b"".join(parts)
+        yield Framed.word(*parts)

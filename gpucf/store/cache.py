@@ -3,11 +3,11 @@
 import struct
 import time
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpucf.calls.rankings import Filtered, ItemList, ListQuery
 from gpucf.limits import MAX_N
-from gpucf.results import Ranking, RankingTable
+from gpucf.results import Ranking
 from gpucf.settings import CacheSettings
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, chunks
@@ -41,46 +41,15 @@ def pack(ranking: Ranking, size: int) -> bytes:
     return header + scores + SEPARATOR.join(ranking.ids).encode()
 
 
-class TablePacker:
-    """The same encoding for a whole table, with no Python object per entry."""
+def headers(version: int, timestamp: float, lengths: Any, personal: Any, size: int) -> Any:
+    """The headers of many lists, from an array of lengths and one of counts, as rows of bytes."""
+    import numpy as np  # here, so that readers start without it
 
-    def __init__(self, table: RankingTable, version: int) -> None:
-        import pyarrow as pa
-
-        self._table, self._version, self._time = table, version, time.time()
-        # The empty last one stands for column -1.
-        ended = [*(id_ + SEPARATOR for id_ in table.targets.tolist()), ""]
-        self._targets = pa.array(ended, pa.large_binary())
-
-    def pack(self, rows: slice) -> dict[str, bytes]:
-        import numpy as np  # here, so that readers start without it
-
-        table = self._table
-        indices = table.indices[rows]
-        count, size = indices.shape
-        lengths = np.count_nonzero(indices >= 0, axis=1)
-        heads = np.empty(count, [("header", _HEADER_FIELDS), ("scores", "<f4", (size,))])
-        header = self._version, self._time, lengths, table.personal[rows], lengths < size
-        for name, column in zip(heads.dtype["header"].names or (), header, strict=True):
-            heads["header"][name] = column
-        heads["scores"] = table.scores[rows]
-        head_starts = np.arange(count) * heads.itemsize
-        entries = self._targets.take(np.where(indices < 0, len(table.targets), indices).ravel())
-        _, offsets, text = entries.buffers()
-        bounds = np.frombuffer(offsets, np.int64, indices.size + 1)[::size]
-        slices = (
-            head_starts,
-            head_starts + _HEADER.size + 4 * lengths,
-            bounds[:-1],
-            bounds[1:] - (lengths > 0),  # without the last separator
-        )
-        head, ids = heads.tobytes(), memoryview(text)
-        return {
-            id_: head[a:b] + ids[c:d]
-            for id_, a, b, c, d in zip(
-                *(column.tolist() for column in (table.ids[rows], *slices)), strict=True
-            )
-        }
+    packed = np.empty(len(lengths), _HEADER_FIELDS)
+    columns = version, timestamp, lengths, personal, lengths < size
+    for name, column in zip(packed.dtype.names or (), columns, strict=True):
+        packed[name] = column
+    return packed.view(np.uint8).reshape(-1, _HEADER.size)
 
 
 def read(namespace: Namespace, query: ListQuery) -> Operation[list[Found | None]]:

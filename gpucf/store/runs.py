@@ -3,7 +3,6 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Literal
 
 from gpucf.errors import GpucfError, JobFailed, Overloaded, UnknownNamespace
@@ -15,6 +14,7 @@ from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.payloads import unpack_error
 from gpucf.store.state import Sizes
+from gpucf.store.wire import Framed
 from gpucf.writes import Write
 
 MOST_ATTEMPTS = 10
@@ -72,23 +72,26 @@ class Run:
         yield from self._keeping("snapshot", uploaded)
 
     def fan_out(
-        self, shards: Sequence[Mapping[str, Any]], users: int, items: int
+        self, shards: Sequence[tuple[Mapping[str, Any], bool]], users: int, items: int
     ) -> Operation[None]:
-        """Enqueue a job per shard, and park this one until they have all ended."""
+        """Enqueue a job per shard, and park this one until they have all ended.
+
+        Each comes with whether it is long, and so waits for a worker that computes no other.
+        """
         jobs = [
-            new_job("shard", BULK, self.namespace, shard) | {"is_long": shard["is_long"]}
-            for shard in shards
+            new_job("shard", BULK, self.namespace, shard) | {"is_long": is_long}
+            for shard, is_long in shards
         ]
-        kinds = " ".join({shard["kind"] for shard in shards})
+        kinds = " ".join({shard["kind"] for shard, _ in shards})
         yield from self._required("fan_out", shards=jobs, kinds=kinds, users=users, items=items)
 
     def report(self, share: float, is_computed: bool = False) -> Operation[None]:
         """How much of the run's work this shard has done. Once computed, it has only to stage."""
         yield from self._required("report", share=share, computed=is_computed or None, queue=BULK)
 
-    def stage(self, kind: str, lists: Mapping[str, bytes]) -> Operation[None]:
-        """They expire unless they are kept."""
-        yield from blobs.add_expiring(self._staged(kind), list(chain.from_iterable(lists.items())))
+    def stage(self, kind: str, *pairs: int | Framed) -> Operation[None]:
+        """Fields and their values, in turn. They expire unless they are kept."""
+        yield from blobs.add_expiring(self._staged(kind), pairs)
 
     def keep_staged(self, kind: str) -> Operation[None]:
         yield from self._required("keep_staged", kind=kind)

@@ -2,14 +2,14 @@
 
 import pytest
 
-from gpucf import Ranking, Recommender
+from gpucf import Ranking
 from gpucf.store import cache
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.lists import CacheAt
 from gpucf.store.log import Position
 from gpucf.store.state import Sizes
-from tests.oracle import EXAMPLE, random_ratings
+from tests.oracle import EXAMPLE
 from tests.services import work_off
 
 
@@ -57,18 +57,3 @@ def test_a_late_list_neither_revives_a_deleted_user_nor_beats_a_generation(serve
 def test_a_list_from_another_history_is_not_stored(lone, store):
     store(lone.rate_many(EXAMPLE), ["other"], entry_id="before the flush")
     assert lone.cached.recommend("Bob") is None
-
-
-@pytest.mark.parametrize("call", ["all_recommendations", "all_similar_users"])
-@pytest.mark.parametrize("rows", [[*random_ratings(0), ("é", "雪", 3)], [("alone", "x", 1)]])
-def test_tables_and_rankings_are_packed_alike(call, rows):
-    table = getattr(Recommender(rows), call)(15)
-    packer, packed = cache.TablePacker(table, 0), {}
-    for start in range(0, len(table), 7):
-        packed |= packer.pack(slice(start, start + 7))
-    assert list(packed) == list(table.ids)
-    for at, user in enumerate(table.ids):
-        listed = table.indices[at] >= 0
-        ids, scores = table.targets[table.indices[at][listed]], table.scores[at][listed]
-        single = cache.pack(Ranking(list(ids), list(scores), table.personal[at], 0, 0.0), 15)
-        assert packed[user][:8] + packed[user][16:] == single[:8] + single[16:]

@@ -82,10 +82,10 @@ def test_the_first_shard_finds_the_neighbours_for_workers_that_number_users_othe
     lone.delete_user("gone")
     job, nearest, stage = lone.recompute(), user.nearest_users, runs.Run.stage
 
-    def refusing(run, kind, lists):
+    def refusing(run, kind, *pairs):
         if is_full and kind == "neighbours":
             raise Overloaded("Redis is full")
-        return stage(run, kind, lists)
+        return stage(run, kind, *pairs)
 
     monkeypatch.setattr(runs.Run, "stage", refusing)
     while "shard" not in first.kinds:
@@ -203,7 +203,7 @@ def test_a_failing_shard_fails_it_and_the_old_lists_stay(server, lone, planned, 
     work_off(server.url)
     lone.configure(recommend={"k": 2})
     job, stage = lone.recompute(), ShardRun._stage
-    monkeypatch.setattr(ShardRun, "_stage", lambda s, t: 1 / 0 if s._shard.index else stage(s, t))
+    monkeypatch.setattr(ShardRun, "_stage", lambda s, *a: 1 / 0 if s._shard.index else stage(s, *a))
     work_off(server.url)
     with pytest.raises(JobFailed, match="ZeroDivisionError"):
         job.result(0)

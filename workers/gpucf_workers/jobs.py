@@ -91,7 +91,7 @@ def recompute(context: Context, jobs: Arguments) -> Outcomes:
         model = context.replica.at(position)
         parts = plan(model, position, link.run(bulk_devices()), link.run(room.budget_bytes()))
         users, items = (int(model.matrix.live(side).sum()) for side in ("user", "item"))
-        link.run(run.fan_out([part.model_dump() for part in parts], users, items))
+        link.run(run.fan_out([(part.model_dump(), long) for part, long in parts], users, items))
 
     return _ended({job_id: _attempt(context, job_id, start, lists=True) for job_id in jobs})
 

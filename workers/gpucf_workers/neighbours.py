@@ -18,14 +18,14 @@ from gpucf.kernels.transfer import to_device, to_host
 BYTES_PER_NEIGHBOUR = 8
 
 
-def packed_per_shard(model: Model, in_id_order: Tensor, count: int) -> Iterator[bytes]:
+def packed_per_shard(model: Model, in_id_order: Tensor, count: int) -> Iterator[list[memoryview]]:
     """The ranks of each one's neighbours, then the similarities."""
     columns, scores = nearest_users(Audience.of_users(model, to_host(in_id_order)))
     ranks = columns.new_full((model.matrix.ids["user"].capacity + 1,), -1)  # the last is for -1
     ranks[in_id_order] = torch.arange(len(in_id_order), device=ranks.device).int()
     for index in range(count):
         ranked = to_host(ranks).take(to_host(columns[index::count]))
-        yield ranked.tobytes() + to_host(scores[index::count]).tobytes()
+        yield [part.ravel().view(np.uint8).data for part in (ranked, to_host(scores[index::count]))]
 
 
 def unpacked(packed: bytes, in_id_order: Tensor, own: Tensor) -> TopK:

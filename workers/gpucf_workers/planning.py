@@ -36,7 +36,14 @@ class Cut(NamedTuple):
     shares_neighbours: bool = False
 
 
-def plan(model: Model, position: Position, devices: Sequence[str], spare_bytes: int) -> list[Shard]:
+class Planned(NamedTuple):
+    shard: Shard
+    is_long: bool
+
+
+def plan(
+    model: Model, position: Position, devices: Sequence[str], spare_bytes: int
+) -> list[Planned]:
     """The largest first. `devices` has each bulk worker's kind, and `spare_bytes` is Redis's."""
     may_share = "cuda" not in devices and _neighbours_fit(model, spare_bytes)  # a GPU is quicker
     work = {kind: _work(model, kind, may_share) for kind in model.settings.cache.kinds}
@@ -49,7 +56,7 @@ def plan(model: Model, position: Position, devices: Sequence[str], spare_bytes: 
         sized += [(each + first * (not at), partial(shard, index=at)) for at in range(count)]
     total = sum(size for size, _ in sized)
     return [
-        shard(share=size / total, is_long=size > _LONG_SHARD)
+        Planned(shard(share=size / total), size > _LONG_SHARD)
         for size, shard in sorted(sized, key=lambda pair: -pair[0])
     ]
 

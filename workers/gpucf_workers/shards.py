@@ -23,6 +23,7 @@ from gpucf.store import cache
 from gpucf.store.link import Link
 from gpucf.store.log import Position
 from gpucf.store.runs import Run
+from gpucf.store.wire import Framed
 from gpucf.validation import Checked
 from gpucf_workers import neighbours
 
@@ -40,7 +41,6 @@ class Shard(Checked, extra="ignore"):  # a waiting shard of format 1 also holds 
     count: Annotated[int, Field(le=1 << 31)]
     position: Position
     share: Annotated[float, Field(ge=0, le=1)] = 0.0  # of the recompute's work
-    is_long: bool = False
     shares_neighbours: bool = False  # the first shard finds them for all
 
     @model_validator(mode="after")
@@ -61,34 +61,35 @@ class ShardRun:
 
     def compute_and_stage(self, model: Model) -> None:
         shard, size = self._shard, model.settings.cache.size
-        in_id_order = _in_id_order(model, SIDES[shard.kind][0])
-        own = in_id_order[shard.index :: shard.count]
+        own = _own_rows(model, shard)
         # Recommendations mostly take two products: for the neighbours, and for their items.
         self._rows_to_do = max(len(own), 1) * (2 if shard.kind == "recommend" else 1)
         with progress.listening(self._advance):
-            model = self._with_neighbours(model, in_id_order, own)
-            pieces = list(tiles(model, own.sort().values, size))
+            model = self._with_neighbours(model, own)
+            pieces = list(tiles(model, own, size))
             for piece in pieces:
                 table = answer_all(model, shard.kind, size, piece, hide=False)
                 if piece is pieces[-1]:
                     self._link.run(self._run.report(shard.share, is_computed=True))
-                self._stage(table)
+                self._stage(model, table)
                 del table
 
-    def _with_neighbours(self, model: Model, in_id_order: Tensor, own: Tensor) -> Model:
+    def _with_neighbours(self, model: Model, own: Tensor) -> Model:
         """A shard that comes too early for them, or finds them gone, finds its own."""
         shard = self._shard
         if not (shard.shares_neighbours and len(own)):
             return model
+        in_id_order = _in_id_order(model, "user")
         if shard.index == 0:
             self._rows_to_do = len(in_id_order) + len(own)
             parts = neighbours.packed_per_shard(model, in_id_order, shard.count)
             with suppress(Overloaded):
                 for index, part in enumerate(parts):
-                    self._link.run(self._run.stage("neighbours", {str(index): part}))
+                    self._link.run(self._run.stage("neighbours", index, Framed.word(*part)))
             self._link.run(self._run.keep_staged("neighbours"))
         if packed := self._link.run(self._run.take_neighbours(shard.index)):
-            return knowing(model, neighbours.unpacked(packed, in_id_order, own))
+            share = in_id_order[shard.index :: shard.count]
+            return knowing(model, neighbours.unpacked(packed, in_id_order, share))
         return model
 
     def _advance(self, rows: float) -> None:
@@ -102,8 +103,11 @@ class ShardRun:
         with suppress(Unavailable):  # Redis may be back by the time the lists are ready
             self._link.run(self._run.report(self._shard.share * done))
 
-    def _stage(self, table: RankingTable) -> None:
-        packer = cache.TablePacker(table, self._shard.position.version)
+    def _stage(self, model: Model, table: RankingTable) -> None:
+        from gpucf_workers.packed_tables import TablePacker, Texts  # a GPU starts without Numba
+
+        targets = model.kept(("texts", self._shard.kind), lambda: Texts.of(table.targets))
+        packer = TablePacker(table, targets, self._shard.position.version)
         step = min(_ENTRIES_AT_ONCE // table.indices.shape[1], cache.LISTS_PER_CALL)
 
         def stage(start: int) -> None:
@@ -115,7 +119,19 @@ class ShardRun:
         self._link.run(self._run.keep_staged(self._shard.kind))
 
 
+def _own_rows(model: Model, shard: Shard) -> Tensor:
+    """Ascending."""
+    side = SIDES[shard.kind][0]
+    if shard.count == 1:
+        return model.matrix.live(side).nonzero().flatten()
+    return _in_id_order(model, side)[shard.index :: shard.count].sort().values
+
+
 def _in_id_order(model: Model, side: Side) -> Tensor:
     """Positions differ between workers. Id order does not."""
-    rows = model.matrix.live(side).nonzero().flatten()
-    return rows[model.matrix.ids[side].tie_order()[rows].argsort()]
+
+    def ordered() -> Tensor:
+        rows = model.matrix.live(side).nonzero().flatten()
+        return rows[model.matrix.ids[side].tie_order()[rows].argsort()]
+
+    return model.kept(("in id order", side), ordered)
