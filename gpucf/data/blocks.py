@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -23,10 +24,16 @@ def in_blocks(rows: int, work: Callable[[slice], T]) -> list[T]:
 
 def in_parallel(work: Callable[[Piece], T], pieces: Iterable[Piece]) -> list[T]:
     """Several at once, since numpy works without the GIL."""
-    if len(pieces := list(pieces)) == 1:
-        return [work(pieces[0])]
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    if len(pieces := list(pieces)) <= 1 or (threads := _threads()) == 1:
+        return list(map(work, pieces))
+    with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(work, pieces))
+
+
+def _threads() -> int:
+    """Where torch is loaded, its number of threads is the process's. A worker sets it."""
+    allowed = getattr(sys.modules.get("torch"), "get_num_threads", os.cpu_count)
+    return min(allowed() or 1, _MOST_THREADS)
 
 
 def give_back_memory(rows: int) -> None:

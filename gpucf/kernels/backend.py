@@ -70,7 +70,7 @@ class Backend(Protocol):
         """
 
     def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
-        """What `make` builds from the sources alone. A GPU keeps it while they are unchanged."""
+        """What `make` builds from the sources alone. It may be kept while they are unchanged."""
 
     def release(self) -> None:
         """After bulk work: drop what was kept for it, and hand a GPU's spare memory back."""

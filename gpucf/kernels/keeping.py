@@ -1,10 +1,13 @@
 """Keeping what was prepared from a matrix, so that a recompute's shards prepare it only once."""
 
 import weakref
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from typing import Any, NamedTuple, Protocol, TypeVar, cast
 
+from numpy.typing import NDArray
 from torch import Tensor
 
 from gpucf.kernels.operands import Sparse
@@ -58,6 +61,48 @@ class Keeper:
 
     def clear(self) -> None:
         self._kept.clear()
+
+
+_LENT: ContextVar[Keeper | None] = ContextVar("keeper", default=None)
+
+
+@contextmanager
+def lending(keeper: Keeper, budget: int) -> Iterator[None]:
+    """For this thread's products of matrices that no write changes while the keeper lives.
+
+    The CPU back end keeps nothing otherwise: it writes through NumPy, which torch does not count.
+    """
+    token = _LENT.set(keeper)
+    try:
+        yield
+    finally:
+        _LENT.reset(token)
+        keeper.trim(budget)
+
+
+def lent() -> Keeper | None:
+    return _LENT.get()
+
+
+class Shelf(NamedTuple):
+    """Where a keeper holds what is prepared from one matrix. With no keeper, nothing stays."""
+
+    keeper: Keeper | None = None
+    sources: Sequence[Sparse] = ()
+    room_bytes: int = 0
+
+    @classmethod
+    def of(cls, keeper: Keeper, source: Sparse, budget: int) -> "Shelf":
+        return cls(keeper, [source], int(budget * _KEPT_SHARE))
+
+    def reused(self, make: Callable[[], T], name: str, *arrays: NDArray[Any]) -> T:
+        """The result depends on the matrix, and on what those arrays hold."""
+        if self.keeper is None:
+            return make()
+        return self.keeper.reused((name, *(a.tobytes() for a in arrays)), self.sources, make)
+
+
+NO_SHELF = Shelf()
 
 
 def _drop(keeper: weakref.ref[Keeper], key: Hashable, _: object) -> None:

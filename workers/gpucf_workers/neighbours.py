@@ -3,10 +3,7 @@
 Between workers a user is known by their rank in id order.
 """
 
-from collections.abc import Iterator
-
 import numpy as np
-import torch
 from torch import Tensor
 
 from gpucf.engine.audience import Audience
@@ -14,23 +11,41 @@ from gpucf.engine.methods.user import nearest_users
 from gpucf.engine.model import Model
 from gpucf.kernels.operands import TopK
 from gpucf.kernels.transfer import to_device, to_host
+from gpucf.store.wire import Framed
 
-BYTES_PER_NEIGHBOUR = 8
-
-
-def packed_per_shard(model: Model, in_id_order: Tensor, count: int) -> Iterator[list[memoryview]]:
-    """The ranks of each one's neighbours, then the similarities."""
-    columns, scores = nearest_users(Audience.of_users(model, to_host(in_id_order)))
-    ranks = columns.new_full((model.matrix.ids["user"].capacity + 1,), -1)  # the last is for -1
-    ranks[in_id_order] = torch.arange(len(in_id_order), device=ranks.device).int()
-    for index in range(count):
-        ranked = to_host(ranks).take(to_host(columns[index::count]))
-        yield [part.ravel().view(np.uint8).data for part in (ranked, to_host(scores[index::count]))]
+BYTES_PER_NEIGHBOUR = 8  # at most
 
 
-def unpacked(packed: bytes, in_id_order: Tensor, own: Tensor) -> TopK:
-    """`own` has the shard's users in id order. The result has them by position."""
-    ranks, scores = np.frombuffer(packed, np.int32).reshape(2, len(own), -1)
-    order, positions = to_host(own.argsort()), np.append(to_host(in_id_order), -1).astype(np.int32)
-    arrays = positions.take(ranks[order]), scores[order].view(np.float32)
-    return TopK(*(to_device(array, own.device) for array in arrays))
+class Neighbours:
+    """Of all users, who are given in id order. A `share` is one shard's among those."""
+
+    def __init__(self, model: Model, in_id_order: Tensor) -> None:
+        self._users = in_id_order
+        self._nearest = nearest_users(Audience.of_users(model, to_host(in_id_order)))
+        self._codes = np.zeros(model.matrix.ids["user"].capacity + 1, _code_type(in_id_order))
+        self._codes[to_host(in_id_order)] = np.arange(1, len(in_id_order) + 1)  # column -1 gets 0
+
+    def of(self, share: slice) -> TopK:
+        """Rows by the users' positions."""
+        order = self._users[share].argsort()
+        return TopK(*(part[share].index_select(0, order) for part in self._nearest))
+
+    def packed(self, share: slice) -> Framed:
+        """The similarities, then one more than each neighbour's rank."""
+        columns, scores = (to_host(part[share]).ravel() for part in self._nearest)
+        return Framed.word(*(a.view(np.uint8).data for a in (scores, self._codes.take(columns))))
+
+
+def unpacked(packed: bytes, in_id_order: Tensor, share: slice) -> TopK:
+    """What `Neighbours.of` would give here."""
+    code_type = _code_type(in_id_order)
+    scores = np.frombuffer(packed, "<f4", len(packed) // (4 + code_type.itemsize))
+    codes = np.frombuffer(packed, code_type, offset=scores.nbytes)
+    order = to_host(in_id_order[share].argsort())
+    codes, scores = (part.reshape(len(order), -1).take(order, 0) for part in (codes, scores))
+    columns = np.append(-1, to_host(in_id_order)).astype(np.int32).take(codes)
+    return TopK(*(to_device(array, in_id_order.device) for array in (columns, scores)))
+
+
+def _code_type(users: Tensor) -> np.dtype[np.unsignedinteger]:
+    return np.min_scalar_type(len(users)).newbyteorder("<")

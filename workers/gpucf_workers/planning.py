@@ -17,6 +17,7 @@ from gpucf_workers.shards import Shard
 
 # Work is counted in products of two ratings.
 _SHARDS_PER_WORKER = 6  # enough to keep them evenly busy
+_FINER_WHEN_SHARING = 2  # those shards come last, and a small last one leaves less idle time
 _SMALLEST_SHARD = 5e8  # below this, a job's overhead would show
 _LONG_SHARD = 3e10  # seconds on a CPU
 _WORK_PER_ENTRY = 200  # to select, pack and store one entry of a list
@@ -75,7 +76,7 @@ def cuts(work: Mapping[CachedKind, Work], devices: Sequence[str]) -> dict[Cached
     def cut(kind: CachedKind) -> Cut:
         if kind not in whole:
             return Cut(math.ceil(work[kind].split / size))
-        count = min(enough, math.ceil(work[kind].whole / _SMALLEST_SHARD))
+        count = min(_FINER_WHEN_SHARING * enough, math.ceil(work[kind].whole / _SMALLEST_SHARD))
         return Cut(count, True) if work[kind].neighbours and count > 1 else Cut(1)
 
     return {kind: cut(kind) for kind in work}

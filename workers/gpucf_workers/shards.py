@@ -3,8 +3,8 @@
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
@@ -16,14 +16,13 @@ from gpucf.engine.lists import tiles
 from gpucf.engine.methods.user import knowing
 from gpucf.engine.model import Model
 from gpucf.errors import Overloaded, Unavailable
-from gpucf.kernels import progress
+from gpucf.kernels import keeping, progress
 from gpucf.results import RankingTable, Side
 from gpucf.settings import CachedKind
 from gpucf.store import cache
 from gpucf.store.link import Link
 from gpucf.store.log import Position
 from gpucf.store.runs import Run
-from gpucf.store.wire import Framed
 from gpucf.validation import Checked
 from gpucf_workers import neighbours
 
@@ -64,33 +63,50 @@ class ShardRun:
         own = _own_rows(model, shard)
         # Recommendations mostly take two products: for the neighbours, and for their items.
         self._rows_to_do = max(len(own), 1) * (2 if shard.kind == "recommend" else 1)
-        with progress.listening(self._advance):
-            model = self._with_neighbours(model, own)
+        with (
+            progress.listening(self._advance),
+            self._keeping(model),
+            ThreadPoolExecutor(1) as aside,
+        ):
+            model, sharing = self._with_neighbours(model, own, aside)
             pieces = list(tiles(model, own, size))
             for piece in pieces:
                 table = answer_all(model, shard.kind, size, piece, hide=False)
                 if piece is pieces[-1]:
+                    if sharing:
+                        sharing.result()
                     self._link.run(self._run.report(shard.share, is_computed=True))
                 self._stage(model, table)
                 del table
 
-    def _with_neighbours(self, model: Model, own: Tensor) -> Model:
+    def _keeping(self, model: Model) -> AbstractContextManager[None]:
+        """What one shard prepares serves this worker's next, and goes with the model."""
+        if self._shard.count == 1:
+            return nullcontext()
+        return keeping.lending(model.kept("prepared", keeping.Keeper), model.backend.memory_bytes)
+
+    def _with_neighbours(
+        self, model: Model, own: Tensor, aside: Executor
+    ) -> tuple[Model, Future[None] | None]:
         """A shard that comes too early for them, or finds them gone, finds its own."""
         shard = self._shard
         if not (shard.shares_neighbours and len(own)):
-            return model
-        in_id_order = _in_id_order(model, "user")
+            return model, None
+        users, share = _in_id_order(model, "user"), slice(shard.index, None, shard.count)
         if shard.index == 0:
-            self._rows_to_do = len(in_id_order) + len(own)
-            parts = neighbours.packed_per_shard(model, in_id_order, shard.count)
-            with suppress(Overloaded):
-                for index, part in enumerate(parts):
-                    self._link.run(self._run.stage("neighbours", index, Framed.word(*part)))
-            self._link.run(self._run.keep_staged("neighbours"))
+            self._rows_to_do = len(users) + len(own)
+            found = neighbours.Neighbours(model, users)
+            return knowing(model, found.of(share)), aside.submit(self._share, found)
         if packed := self._link.run(self._run.take_neighbours(shard.index)):
-            share = in_id_order[shard.index :: shard.count]
-            return knowing(model, neighbours.unpacked(packed, in_id_order, share))
-        return model
+            model = knowing(model, neighbours.unpacked(packed, users, share))
+        return model, None
+
+    def _share(self, found: neighbours.Neighbours) -> None:
+        with suppress(Overloaded):
+            for index in range(1, self._shard.count):
+                packed = found.packed(slice(index, None, self._shard.count))
+                self._link.run(self._run.stage("neighbours", index, packed))
+        self._link.run(self._run.keep_staged("neighbours"))
 
     def _advance(self, rows: float) -> None:
         with self._lock:

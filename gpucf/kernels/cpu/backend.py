@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from gpucf.kernels import keeping
 from gpucf.kernels.cpu import merging, packing, voting
 from gpucf.kernels.cpu.by_rows import rules_of
 from gpucf.kernels.cpu.planning import Path, top_k
@@ -29,7 +30,11 @@ class NumbaBackend:
         return self._memory_bytes
 
     def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
-        best = top_k(factors_of(product), array_of(rows), rules_of(selection), self.memory_bytes)
+        budget, shelf = self.memory_bytes, keeping.NO_SHELF
+        if keeper := keeping.lent():
+            shelf = keeping.Shelf.of(keeper, product.right, budget)
+            budget -= keeper.trim(budget)
+        best = top_k(factors_of(product), array_of(rows), rules_of(selection), budget, None, shelf)
         return TopK(*map(torch.from_numpy, best))
 
     def neighbour_sums(
@@ -62,10 +67,11 @@ class NumbaBackend:
         packing.lay_out(matrix_of(matrix), *arrays, shift, array_of(scales))
 
     def reused(self, sources: Sequence[Sparse], make: Callable[[], Sparse]) -> Sparse:
-        return make()
+        keeper = keeping.lent()
+        return keeper.reused("made", sources, make) if keeper else make()
 
     def release(self) -> None:
-        """Nothing is kept."""
+        """Nothing is kept, except by a keeper that a caller has lent."""
 
     def warm_up(self) -> None:
         positions = torch.tensor([1, 0], dtype=torch.int32)

@@ -28,6 +28,7 @@ from gpucf.kernels.cpu.tiles import (
     set_head_dots,
 )
 from gpucf.kernels.cpu.views import Array, Factors, Matrix, aligned_zeros, rows_of, score_of
+from gpucf.kernels.keeping import NO_SHELF, Shelf
 
 _LOCKED = -1
 _MARGIN = 1 - 1e-6  # quick tests ask a little less than the k-th score, so as to keep its ties
@@ -58,6 +59,14 @@ class _Board(NamedTuple):
     bars: Array  # a little less than the k-th score
 
 
+class _KeptTiles(dict[int, Tile]):
+    """As many as there is room for, by their first rows."""
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(tile.size_bytes for tile in self.values())
+
+
 def _keys_per_row(k: int) -> int:
     return k + max(k // 2, LANES)
 
@@ -74,6 +83,7 @@ def top_k_by_tiles(
     layout: Layout,
     columns: Array,
     scores: Array,
+    shelf: Shelf = NO_SHELF,
 ) -> None:
     counts = factors.left.ends - factors.left.starts
     order = most_first(counts)
@@ -93,11 +103,15 @@ def top_k_by_tiles(
     )
     costs = _STREAMED_ROW_COST + _STREAMED_ENTRY_COST * counts[order[streamed]]
     filled = int(np.count_nonzero(counts))
+    kept = shelf.reused(_KeptTiles, "tiles", factors.inner_weights)
     # Backwards, a row first meets rows of about its own length, which raise its bar soonest.
     for first in reversed(range(0, filled, layout.tile_rows)):
         start = first if mirrored else 0
         spans = [(start + a, start + b) for a, b in spans_of(costs[start:])]
-        tile = hold(table.matrix, factors.inner_weights, first, layout)
+        if (tile := kept.get(first)) is None:
+            tile = hold(table.matrix, factors.inner_weights, first, layout)
+            if kept.size_bytes + tile.size_bytes <= shelf.room_bytes:
+                kept[first] = tile
         share(spans, partial(_stream_spans, table, tile, board, layout))
         del tile  # before the next one is built
         progress.listener()(len(rows) * min(layout.tile_rows, filled - first) / filled)

@@ -12,6 +12,7 @@ from gpucf.kernels.cpu.surveying import count_products
 from gpucf.kernels.cpu.threads import LONGEST_TASK, for_each, spans_of
 from gpucf.kernels.cpu.tiles import Layout, tile_bytes
 from gpucf.kernels.cpu.views import Array, Factors
+from gpucf.kernels.keeping import NO_SHELF, Shelf
 
 LAYOUT = Layout()
 _SMALL_BATCH, _COUNTED_ALONE = 256, 32  # rows
@@ -42,7 +43,12 @@ class Path(Enum):
 
 
 def top_k(
-    factors: Factors, rows: Array, rules: Rules, memory_bytes: int, path: Path | None = None
+    factors: Factors,
+    rows: Array,
+    rules: Rules,
+    memory_bytes: int,
+    path: Path | None = None,
+    shelf: Shelf = NO_SHELF,
 ) -> tuple[Array, Array]:
     """Columns and scores, by the cheapest path unless one is given."""
     columns = np.empty((len(rows), rules.k), np.int32)
@@ -55,7 +61,7 @@ def top_k(
         top_k_by_rows(factors, rows, rules, spans_of(products), memory_bytes, columns, scores)
     else:
         path = path or choose_path(factors, rows, rules, products, memory_bytes)
-        _top_k_in_bulk(factors, rows, rules, products, memory_bytes, path, columns, scores)
+        _top_k_in_bulk(factors, rows, rules, products, memory_bytes, path, shelf, columns, scores)
     return columns, scores
 
 
@@ -76,6 +82,7 @@ def _top_k_in_bulk(
     products: Array,
     memory_bytes: int,
     path: Path,
+    shelf: Shelf,
     columns: Array,
     scores: Array,
 ) -> None:
@@ -89,11 +96,13 @@ def _top_k_in_bulk(
         for start in range(0, len(rows), size):
             batch = slice(start, start + size)
             top_k_by_tiles(
-                factors, rows[batch], rules, False, LAYOUT, columns[batch], scores[batch]
+                factors, rows[batch], rules, False, LAYOUT, columns[batch], scores[batch], shelf
             )
     else:
         if path is Path.PREPARED_ROWS:
-            factors, rules = prepared(factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes))
+            factors, rules = prepared(
+                factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes), shelf
+            )
             memory_bytes -= prepared_bytes(len(factors.right.values), factors.right)
         elif products.sum() > len(factors.right.values):
             rules = _without_idle_mask(factors, rules)

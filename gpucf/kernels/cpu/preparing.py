@@ -5,6 +5,8 @@ a row that has many of the first columns stores all of those, blanks included, a
 A run is whole blocks of LANES, and may reach into the padding behind the last column.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gpucf.kernels.cpu.by_rows import Rules
@@ -14,6 +16,7 @@ from gpucf.kernels.cpu.lanes import LANES
 from gpucf.kernels.cpu.packing import bounds_of, column_counts, most_first, packed
 from gpucf.kernels.cpu.threads import Span, for_each, spans_of
 from gpucf.kernels.cpu.views import NO_FLOATS, Array, Factors, Matrix, entry, row_offset, weight_of
+from gpucf.kernels.keeping import NO_SHELF, Shelf
 
 Scales = tuple[Array, Array]  # of the rows and of the columns
 
@@ -25,32 +28,45 @@ def prepared_bytes(entries: int, right: Matrix) -> int:
     return 8 * entries + 48 * right.width + 32 * len(right.starts)
 
 
-def prepared(factors: Factors, rules: Rules, memory_bytes: int) -> tuple[Factors, Rules]:
-    right, lengths = factors.right, factors.column_lengths
-    order = most_first(column_counts(right))
-    numbers = np.empty(right.width, np.int32)
-    numbers[order] = np.arange(right.width)
-    scales = NO_FLOATS
-    if factors.shrink:
-        lengths = lengths[order] if len(lengths) else lengths
-    else:
-        scales = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
+class _Copy(NamedTuple):
+    order: Array  # the columns, busiest first
+    numbers: Array  # its inverse
+    matrix: Matrix
+    runs: Array
+
+    @property
+    def size_bytes(self) -> int:
+        return prepared_bytes(len(self.matrix.values), self.matrix)
+
+
+def prepared(
+    factors: Factors, rules: Rules, memory_bytes: int, shelf: Shelf = NO_SHELF
+) -> tuple[Factors, Rules]:
+    lengths, allowed, folded = factors.column_lengths, rules.allowed, NO_FLOATS
+    if not factors.shrink:
+        folded = np.divide(1, lengths, out=np.zeros_like(lengths), where=lengths > 0)
         lengths = NO_FLOATS
-    allowed = rules.allowed[order] if len(rules.allowed) else rules.allowed
     if len(allowed) and not rules.least:  # a score of 0 is never above the floor
-        scales, allowed = rules.allowed * (scales if len(scales) else 1.0), allowed[:0]
+        folded, allowed = allowed * (folded if len(folded) else 1.0), allowed[:0]
+    scales = factors.inner_weights, folded
+    copy = shelf.reused(lambda: _copy(factors.right, scales, memory_bytes), "rows", *scales)
     if len(rules.factors):
-        rules = rules._replace(factors=rules.factors[order])
-    copy, runs = _copy(right, numbers, (factors.inner_weights, scales), memory_bytes)
+        rules = rules._replace(factors=rules.factors[copy.order])
+    lengths, allowed = (part[copy.order] if len(part) else part for part in (lengths, allowed))
     return (
         factors._replace(
-            right=copy, inner_weights=NO_FLOATS, column_lengths=lengths, dense_runs=runs
+            right=copy.matrix, inner_weights=NO_FLOATS, column_lengths=lengths, dense_runs=copy.runs
         ),
-        rules._replace(tie_order=rules.tie_order[order], allowed=allowed, numbers=numbers),
+        rules._replace(
+            tie_order=rules.tie_order[copy.order], allowed=allowed, numbers=copy.numbers
+        ),
     )
 
 
-def _copy(right: Matrix, numbers: Array, scales: Scales, memory_bytes: int) -> tuple[Matrix, Array]:
+def _copy(right: Matrix, scales: Scales, memory_bytes: int) -> _Copy:
+    order = most_first(column_counts(right))
+    numbers = np.empty(right.width, np.int32)
+    numbers[order] = np.arange(right.width)
     counts = right.ends - right.starts
     spans = spans_of(counts)
     runs, sizes = np.zeros(len(counts), np.int32), counts.copy()
@@ -65,7 +81,7 @@ def _copy(right: Matrix, numbers: Array, scales: Scales, memory_bytes: int) -> t
     entries = np.empty(bounds[-1], np.int32), np.empty(bounds[-1], np.float32)
     copy = packed(bounds, *entries, right.width)
     for_each(spans, lambda span: _copy_rows(right, numbers, scales, runs, *span, copy))
-    return copy, runs
+    return _Copy(order, numbers, copy, runs)
 
 
 @kernel

@@ -53,6 +53,10 @@ class Tile(NamedTuple):
     slots: Array  # per inner dimension: its place in the head, _IN_TAIL or _ABSENT
     panels: Array  # [tile's rows / LANES, head, LANES]
 
+    @property
+    def size_bytes(self) -> int:
+        return sum(part.nbytes for part in self if isinstance(part, np.ndarray))
+
 
 class Group(NamedTuple):
     """One thread's scratch memory."""
