@@ -42,6 +42,7 @@ from gpucf.kernels.operands import MIN_SIMILARITY, Selection
 SCAN_RATIO = 5  # with more columns than this per product, listing the products is quicker
 WIDE = 2**18  # columns, from which tickets outgrow the second-level cache and repeats are rare
 _PEAKS_PER_K = 3
+_LENGTHS_AHEAD = 32
 _LAST_TICKET = 2**31 - 1
 
 _ALL_ALLOWED = np.empty(0, np.bool_)
@@ -69,6 +70,7 @@ class _Scratch(NamedTuple):
     touched: Array  # these three: see list_dots
     tickets: Array
     repeats: Array
+    lengths: Array  # of the touched columns
     lists: Array
     peaks: Array  # the best of every len(peaks)-th score
     shortlist: Array
@@ -111,6 +113,7 @@ def top_k_by_rows(
             np.empty(listed, np.int32),
             np.zeros(width, np.int32),
             np.empty(listed if width >= WIDE else 0, np.int32),
+            np.empty(listed if len(factors.column_lengths) else 0),
             np.empty(lists, np.int64),
             np.empty(peaks, np.float32),
             np.empty(room, np.int32),
@@ -123,7 +126,7 @@ def top_k_by_rows(
             note_done(last - first)
 
     note_done = progress.listener()
-    share(spans, work, memory_bytes // (24 * width + 12 * room + 8 * math.prod(lists)))
+    share(spans, work, memory_bytes // (26 * width + 12 * room + 8 * math.prod(lists)))
 
 
 @kernel
@@ -185,9 +188,14 @@ def _apply_rules(
     scale = score_of(1.0, weight_of(factors.row_lengths, row), 1.0, 0.0)
     if len(factors.column_lengths):
         row_length, scale = factors.row_lengths[row], 1.0
+        if first_ticket:  # side by side, so that the divisions go in vector registers
+            touched, gathered = pointer(scratch.touched, 0), pointer(scratch.lengths, 0)
+            for at in range(count):
+                prefetch(factors.column_lengths, touched[at + _LENGTHS_AHEAD])
+                gathered[at] = lengths[touched[at]]
+            lengths = gathered
         for at in range(count):
-            length = lengths[_column_at(scratch, at, first_ticket)]
-            dots[at] = score_of(dots[at], row_length, length, factors.shrink)
+            dots[at] = score_of(dots[at], row_length, lengths[at], factors.shrink)
     if rules.least:
         for at in range(count):
             dots[at] = -dots[at] * scale if abs(dots[at] * scale) > MIN_SIMILARITY else 0.0

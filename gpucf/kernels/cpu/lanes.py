@@ -15,6 +15,7 @@ from gpucf.kernels.cpu.intrinsics import call, element_address
 
 LANES = 64  # a comparison's result fills one int64
 LINE = 16  # the 32-bit numbers in a cache line, and the lanes of a shorter value
+HALF_LINE = LINE // 2
 
 
 class Lanes(types.Type):
@@ -72,6 +73,7 @@ def _loader(count: int) -> Any:
 
 load = _loader(LANES)  # array.flat[start : start + LANES]
 load_line = _loader(LINE)
+load_half_line = _loader(HALF_LINE)
 
 
 @intrinsic

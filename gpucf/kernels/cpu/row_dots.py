@@ -7,11 +7,13 @@ import numpy as np
 from gpucf.kernels.cpu.compiling import inlined, subroutine
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
 from gpucf.kernels.cpu.lanes import (
+    HALF_LINE,
     LANES,
     LINE,
     above,
     broadcast,
     load,
+    load_half_line,
     load_line,
     multiply,
     multiply_add,
@@ -142,14 +144,32 @@ def _write_terms(
             pointer(terms, count)[at] = weight * entry(right, start + at, offset)
         return length
     at = 0
-    while at < length:  # in whole lines, whose excess the next list overwrites
+    while at + LINE < length:
         ask_for(right, upcoming, at + 2 * LINE)
-        store(touched, count + at, load_line(right.columns, start + at))
-        if right.binary:
-            for lane in range(LINE):
-                pointer(terms, count + at)[lane] = weight * (1 - offset)
-        else:
-            read = multiply_add(widened(load_line(right.values, start + at)), 1, -offset)
-            store(terms, count + at, multiply(read, weight))
+        _write_line(right, this, at, count, terms, touched)
         at += LINE
+    # The end goes in halves, so as not to fetch what lies behind it. One may be written twice.
+    ask_for(right, upcoming, at + 2 * LINE)
+    _write_half_line(right, this, at, count, terms, touched)
+    _write_half_line(right, this, (length - 1) & -HALF_LINE, count, terms, touched)
     return length
+
+
+def _writer(load_some: Any, lanes: int) -> Any:
+    """Of that many of a list's terms. What is written past its end, the next list overwrites."""
+
+    def write(
+        right: Matrix, this: Stretch, at: int, count: int, terms: Array, touched: Array
+    ) -> None:
+        store(touched, count + at, load_some(right.columns, this.start + at))
+        if right.binary:
+            for lane in range(lanes):
+                pointer(terms, count + at)[lane] = this.weight * (1 - this.offset)
+        else:
+            read = multiply_add(widened(load_some(right.values, this.start + at)), 1, -this.offset)
+            store(terms, count + at, multiply(read, this.weight))
+
+    return inlined(write)
+
+
+_write_line, _write_half_line = _writer(load_line, LINE), _writer(load_half_line, HALF_LINE)

@@ -9,9 +9,7 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
-from gpucf.kernels.cpu.lanes import (
-    LINE,
-)
+from gpucf.kernels.cpu.lanes import HALF_LINE, LANES, LINE
 from gpucf.kernels.cpu.views import Array, Factors, Matrix, entry, row_offset, weight_of
 
 LOOK_AHEAD = 4  # lists between asking for one and using it
@@ -80,8 +78,8 @@ def count_products(factors: Factors, rows: Array, counts: Array) -> None:
 
 @inlined
 def ask_for(right: Matrix, stretch: Stretch, skipped: int) -> None:
-    """Prefetch one line of a list, or else the last that reading it in whole lines touches."""
-    place = stretch.start + min(skipped, (stretch.end - stretch.start - 1) | (LINE - 1))
+    """Prefetch one line of a list, or else the last that reading it in half lines touches."""
+    place = stretch.start + min(skipped, (stretch.end - stretch.start - 1) | (HALF_LINE - 1))
     prefetch(right.columns, place)
     prefetch(right.values, place)
 
@@ -100,7 +98,8 @@ def survey(factors: Factors, row: int, room: Array) -> Survey:
         start, end = pointer(right.starts, 0)[inner], pointer(right.ends, 0)[inner]
         weight = entry(left, place, own_offset) * weight_of(factors.inner_weights, inner)
         if len(factors.dense_runs):
-            length = pointer(factors.dense_runs, 0)[inner]
+            may_have_run = end - start >= LANES  # for short lists, this spares a cache miss
+            length = pointer(factors.dense_runs, 0)[inner * may_have_run] * may_have_run
             note(runs, run_count, start, start + length, weight, 0.0)
             run_count, head, start = run_count + (length > 0), max(head, length), start + length
         note(lists, list_count, start, end, weight, row_offset(right, inner))
@@ -127,7 +126,5 @@ def _ask_for_bounds(factors: Factors, place: int) -> None:
     inner = pointer(factors.left.columns, 0)[place]
     prefetch(factors.right.starts, inner)
     prefetch(factors.right.ends, inner)
-    if len(factors.dense_runs):
-        prefetch(factors.dense_runs, inner)
     if len(factors.inner_weights):
         prefetch(factors.inner_weights, inner)
