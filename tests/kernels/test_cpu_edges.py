@@ -8,7 +8,7 @@ import torch
 
 from gpucf.kernels.cpu import by_rows, planning, tiles
 from gpucf.kernels.cpu.by_rows import SCAN_RATIO, rules_of
-from gpucf.kernels.cpu.lanes import LANES, LINE
+from gpucf.kernels.cpu.lanes import HALF_LINE, LANES, LINE
 from gpucf.kernels.cpu.packing import most_first
 from gpucf.kernels.cpu.planning import Path
 from gpucf.kernels.cpu.preparing import prepared
@@ -34,7 +34,7 @@ def lists_of(rng, lengths, width, among):
 
 @pytest.mark.parametrize("path", ROW_PATHS)
 @pytest.mark.parametrize("binary", [False, True])
-@pytest.mark.parametrize("edge", [LINE, 2 * LINE, MERGED_AT_ONCE])
+@pytest.mark.parametrize("edge", [HALF_LINE, LINE, LINE + HALF_LINE, 2 * LINE, MERGED_AT_ONCE])
 def test_listed_products_straddle_lines_and_merges(merging, path, binary, edge):
     rng, lengths = np.random.default_rng(edge), [edge - 1, 0, edge, 1, edge + 1, 3]
     width = SCAN_RATIO * sum(lengths) + 10 * LANES

@@ -5,6 +5,7 @@ from rq import Queue
 
 from gpucf import JobFailed, Overloaded
 from gpucf.engine.methods import user
+from gpucf.kernels.cpu import planning, preparing
 from gpucf.store import appending, runs, upkeep
 from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
@@ -96,6 +97,20 @@ def test_the_first_shard_finds_the_neighbours_for_workers_that_number_users_othe
     assert len(asked) == 7 * is_full
     assert_published(lone, ROWS, job.result(0).version, recommend={"method": "user", "k": 5})
     assert not leftovers(server)
+
+
+@pytest.mark.parametrize("method", ["user", "item"])
+def test_a_worker_prepares_each_operand_once_for_all_its_shards(server, lone, monkeypatch, method):
+    copies, copy = [], preparing._copy
+    monkeypatch.setattr(planning, "_SMALL_BATCH", 0)
+    monkeypatch.setattr(planning, "choose_path", lambda *_: planning.Path.PREPARED_ROWS)
+    lone.rate_many(ROWS, settings={"recommend.method": method, "cache.size": 1})
+    job, worker = lone.recompute(), Lanes(server, (BULK,))
+    worker.run(worker.claim())
+    monkeypatch.setattr(preparing, "_copy", lambda *given: copies.append(1) or copy(*given))
+    worker.work_off()
+    assert job.result(0).version == 1
+    assert len(copies) == 3 + (method == "user")  # a table each, and the neighbours
 
 
 def test_a_shard_never_takes_the_neighbours_of_the_one_being_staged(server, lone, monkeypatch):
