@@ -125,6 +125,7 @@ class Model:
         ledger = self.ledger.holding(self.ledger.records())
         view = Model(self.matrix.detached(), self.settings, self.meaning, ledger, self.choice)
         view.version = self.version
+        view.trends.adopt(self.trends)
         view.learned = replace(self.learned, by_name=dict(self.learned.by_name))
         if "similar_items" in self.settings.cache.kinds:
             numberings = (each.matrix.ids["item"].numbering for each in (self, view))

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpucf.data.blocks import in_parallel
+from gpucf.data.interactions import Codes
 from gpucf.data.records import Records, firsts, halves, joined, pairs_of
 from gpucf.data.times import HOUR, NO_TIME, SECOND, Times, now
 from gpucf.engine.uses import Reader
@@ -19,6 +20,7 @@ Floats = NDArray[np.float64]
 _SHORTEST_HALF_LIFE = 50  # uses; fewer say too little about what is in demand
 _MOST_MARKS = 1 << 18  # evenly spaced times that date all others, to within 0.003% of a weight
 _HALF_LIVES_COUNTED = 10  # what is older counts nothing
+_SAMPLE_STEP, _SAMPLE_MARGIN = 127, 1.1
 _MOST_DOUBLINGS = 500  # float64 holds that many, and their sums
 _CLOCK_ERROR = 24 * HOUR  # as of a local time that was read as UTC
 _PRIOR_USES = 1.0  # added above and below, so that one use of a rare item is no trend
@@ -48,22 +50,31 @@ def _kept_apart(parts: Sequence[Records]) -> Records:
     )
 
 
+def _latest(pieces: Sequence[Times], count: int) -> tuple[int, Times]:
+    """The count-th latest time, or NO_TIME if none is earlier, and all from it on, ascending."""
+
+    def from_on(bound: int) -> Times:
+        return np.concatenate(in_parallel(lambda times: times.compress(times >= bound), pieces))
+
+    # A sample says roughly where they begin, so that the many earlier ones need no ordering.
+    sample = np.sort(np.concatenate([times[::_SAMPLE_STEP] for times in pieces]))
+    first = len(sample) - int(count / _SAMPLE_STEP * _SAMPLE_MARGIN) - 1
+    if len(times := from_on(sample[first] if first > 0 else NO_TIME)) <= count and first > 0:
+        times = from_on(NO_TIME)
+    times.sort()
+    since = int(times[-count]) if len(times) > count else NO_TIME
+    return since, times[times.searchsorted(since) :]
+
+
 class _ByUses:
     """Age as the number of later uses, so that a gap or a stray date changes little.
 
     Later writes never change the weight of a time, so a use can be taken back exactly.
     """
 
-    def __init__(self, times: Times, share: float) -> None:
-        """Reorders the times."""
-        self._rate = math.log(2) / max(share * len(times), _SHORTEST_HALF_LIFE)
-        older = len(times) - int(_HALF_LIVES_COUNTED * math.log(2) / self._rate)
-        self.since = NO_TIME
-        if older > 0:
-            times.partition(older)
-            self.since = times[older]
-            times = times[times >= self.since]
-        times.sort()
+    def __init__(self, pieces: Sequence[Times], share: float) -> None:
+        self._rate = math.log(2) / max(share * sum(map(len, pieces)), _SHORTEST_HALF_LIFE)
+        self.since, times = _latest(pieces, int(_HALF_LIVES_COUNTED * math.log(2) / self._rate))
         self._step = len(times) // _MOST_MARKS + 1
         self._marks = times[:: -self._step][::-1].copy()
         self._written = array("q")  # per row written since, the latest time up to it
@@ -93,9 +104,10 @@ class _ByUses:
 class _ByCalendar:
     """A date in the future counts nothing, since it would outweigh all others."""
 
-    def __init__(self, times: Times, half_life: str) -> None:
+    def __init__(self, pieces: Sequence[Times], half_life: str) -> None:
         self._half_life = as_seconds(half_life) * SECOND
-        self._latest = float(times.max(initial=NO_TIME, where=times < now() + _CLOCK_ERROR))
+        future = now() + _CLOCK_ERROR
+        self._latest = float(max(t.max(initial=NO_TIME, where=t < future) for t in pieces))
         self.since = NO_TIME
 
     def advance(self, times: Times) -> None:
@@ -111,13 +123,13 @@ class Trend:
     """A use is a user's liking of an item, at the time of their latest interaction with it."""
 
     def __init__(self, reader: Reader, fitted: Records, half_life: float | str) -> None:
-        def liked(piece: Records) -> tuple[NDArray[np.int32], Times]:
+        def liked(piece: Records) -> tuple[Codes, Times]:
             uses = reader.uses(piece)
-            is_liked = uses.likings > 0
-            return uses.items[is_liked], uses.times[is_liked]
+            places = np.flatnonzero(uses.likings > 0)
+            return uses.items.take(places), uses.times.take(places)
 
         pieces = in_parallel(liked, fitted.in_pieces())
-        times = np.concatenate([times for _, times in pieces])
+        times = [times for _, times in pieces]
         self._reader = reader
         self._clock = (
             _ByCalendar(times, half_life)
@@ -125,8 +137,8 @@ class Trend:
             else _ByUses(times, half_life)
         )
         self._counts, self._lately = np.zeros(0), np.zeros(0)
-        for piece in pieces:
-            self._add(*piece, 1)
+        for (items, _), recent in zip(pieces, in_parallel(self._recent, pieces), strict=True):
+            self._add(items, recent, 1)
 
     def follow(self, edits: Iterable[Edit]) -> None:
         for edit in edits:
@@ -134,7 +146,7 @@ class Trend:
             for records, sign in ((edit.before, -1), (edit.after, 1)):
                 if records.size:
                     uses = self._reader.uses(records).liked()
-                    self._add(uses.items, uses.times, sign)
+                    self._add(uses.items, self._recent((uses.items, uses.times)), sign)
 
     def lately(self, size: int) -> Floats:
         """Per item, the uses it would have in all if its recent share of them had always held."""
@@ -151,11 +163,16 @@ class Trend:
         """Above 1 for the items that are used more now than they used to be."""
         return (self.lately(size) + _PRIOR_USES) / (self.counts(size) + _PRIOR_USES)
 
-    def _add(self, items: NDArray[np.int32], times: Times, sign: int) -> None:
+    def _recent(self, uses: tuple[Codes, Times]) -> tuple[Codes, Floats]:
+        """The items of the uses that still count, and their weights."""
+        items, times = uses
+        places = np.flatnonzero(times >= self._clock.since)
+        return items.take(places), self._clock.weights(times.take(places))
+
+    def _add(self, items: Codes, recent: tuple[Codes, Floats], sign: int) -> None:
         self._make_room(int(items.max(initial=-1)) + 1)
-        recent = times >= self._clock.since
         np.add.at(self._counts, items, float(sign))
-        np.add.at(self._lately, items[recent], sign * self._clock.weights(times[recent]))
+        np.add.at(self._lately, recent[0], sign * recent[1])
 
     def _make_room(self, size: int) -> None:
         if (missing := size - len(self._counts)) > 0:

@@ -1,5 +1,7 @@
 """A model's trend, worked out when first needed and kept up with the writes since the fit."""
 
+from copy import deepcopy
+
 from torch import Tensor
 
 from gpucf.data.blocks import give_back_memory
@@ -21,6 +23,10 @@ class Trends:
         self._joined: list[Edit] = []
         self._waiting: list[Edit] = []
         self._derived = Memo()
+
+    def adopt(self, other: "Trends") -> None:
+        """Copy what a model with the same fit and no later writes has worked out."""
+        self._trend = deepcopy(other._trend)
 
     def note(self, edit: Edit) -> None:
         self._waiting.append(edit)

@@ -6,6 +6,7 @@ from pytest import approx
 
 from gpucf import InvalidInput, Recommender
 from gpucf.data import blocks
+from gpucf.data.times import NO_TIME
 from gpucf.engine import trend
 from gpucf.engine.methods import auto, nearby
 from gpucf.engine.model import Model
@@ -229,3 +230,14 @@ def test_a_sample_of_the_times_dates_all_uses_closely(monkeypatch):
     sampled = Recommender(LOG, recommend={"half_life": 0.3}).trending(100)
     assert sampled.scores != exact.scores
     assert sampled.scores == approx(exact.scores, rel=0.02)
+
+
+@pytest.mark.parametrize("count", [1, 40, 700, 2999, 3000, 5000])
+@pytest.mark.parametrize("misleading", [False, True])
+def test_the_latest_times_are_exact_whatever_the_sample_says(count, misleading):
+    times = np.random.default_rng(count).integers(0, 900, 3000)
+    times[:: trend._SAMPLE_STEP] += 1000 * misleading
+    since, found = trend._latest([times[:2540], times[2540:]], count)
+    ascending = np.sort(times)
+    assert since == (ascending[-count] if count < len(times) else NO_TIME)
+    assert found.tolist() == ascending[ascending >= since].tolist()
