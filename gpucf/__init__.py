@@ -6,6 +6,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from gpucf.calls.overview import Summary
     from gpucf.client import AsyncClient, AsyncJob, Client, Job, JobReceipt
     from gpucf.engine.recommender import Recommender
     from gpucf.errors import (
@@ -71,6 +72,7 @@ __all__ = [
     "ServerUnreachable",
     "Settings",
     "Similarity",
+    "Summary",
     "Unavailable",
     "UnknownId",
     "UnknownJob",
@@ -82,7 +84,15 @@ __all__ = [
 ]
 
 # Names load on first use, cheapest module first, so that apps never pay for torch.
-_MODULES = ("errors", "results", "settings", "client", "engine.recommender", "evaluation")
+_MODULES = (
+    "errors",
+    "results",
+    "settings",
+    "calls.overview",
+    "client",
+    "engine.recommender",
+    "evaluation",
+)
 _NOT_IN_THE_CLIENT = ("Recommender", "evaluate", "tune")
 
 

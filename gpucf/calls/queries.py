@@ -15,7 +15,7 @@ from typing import (
     overload,
 )
 
-from gpucf.calls import lookups, rankings
+from gpucf.calls import lookups, overview, rankings
 from gpucf.calls.declaring import Query, Returns, as_method, declared_in
 from gpucf.errors import InvalidInput
 from gpucf.results import Ranking
@@ -107,6 +107,7 @@ class Queries(CachedQueries[Form]):
     hidden_items = _asks(lookups.HiddenItems)
     all_items = _asks(lookups.AllItems)
     user_history = _asks(lookups.UserHistory)
+    overview = _asks(overview.Overview)
 
 
 QUERIES: dict[str, type[Query]] = {query.name: query for query in declared_in(Queries)}

@@ -11,10 +11,12 @@ import typer
 from gpucf.calls import lookups
 from gpucf.calls.declaring import Query
 from gpucf.calls.documents import document
+from gpucf.calls.overview import Overview
 from gpucf.cli.declared import Declared
 from gpucf.cli.options import Reader, option
 from gpucf.cli.output import Output, Row, text_table, titles_of
 from gpucf.cli.source import Answerer, Source
+from gpucf.cli.summing_up import show_summary
 from gpucf.cli.terminal import print_json, progress, say
 from gpucf.errors import InvalidInput
 
@@ -107,6 +109,9 @@ def show(query: Query, found: Any, answerer: Answerer, output: Output) -> None:
     columns = dict.fromkeys(records[0]) if records else {"id": "string"}
     rows = [["|".join(v) if isinstance(v, tuple) else v for v in r.values()] for r in records]
     output.rows(columns, [rows])
+
+
+show.register(Overview, show_summary)
 
 
 @show.register(lookups.UserSimilarity | lookups.ItemSimilarity)

@@ -57,6 +57,11 @@ class Ledger:
     def size_bytes(self) -> int:
         return sum(run.size_bytes for run in self._runs)
 
+    @property
+    def runs(self) -> tuple[Run, ...]:
+        """For reading all records where they lie, which `records` would first copy into one."""
+        return tuple(self._runs)
+
     def holding(self, records: Records) -> "Ledger":
         """A ledger of other records with the same ids, to which no ids may be added."""
         other = Ledger(self.users, self.items, records)

@@ -24,6 +24,11 @@ class Run:
     def size_bytes(self) -> int:
         return sum(column.nbytes for column in (*self.records, self.struck) if column is not None)
 
+    @property
+    def has_columns(self) -> bool:
+        """Whether any of its records may have a time or an event."""
+        return self.records.times is not None or self.records.events is not None
+
     def find(self, lowest: Pairs, highest: Pairs) -> Places:
         """The records from each lowest pair up to and including its highest. Both ascend."""
         places = _within(self.records.pairs, lowest, highest)
@@ -94,6 +99,10 @@ class MatrixRun(Run):
     @property
     def size_bytes(self) -> int:
         return self.struck.nbytes + self._bounds.nbytes
+
+    @property
+    def has_columns(self) -> bool:
+        return False
 
     def find(self, lowest: Pairs, highest: Pairs) -> Places:
         users = lowest >> 32

@@ -5,6 +5,7 @@ from itertools import compress
 
 from gpucf.calls import lookups
 from gpucf.calls.declaring import Query
+from gpucf.calls.overview import Overview
 from gpucf.calls.rankings import ListQuery
 from gpucf.engine.explanation import explain_prediction, explain_score
 from gpucf.engine.history import history_of
@@ -13,6 +14,7 @@ from gpucf.engine.lists import shown
 from gpucf.engine.model import Model
 from gpucf.engine.prediction import predict
 from gpucf.engine.similarity import similar_pairs, similarity
+from gpucf.engine.summary import summary
 from gpucf.results import History
 
 
@@ -82,3 +84,8 @@ def _(query: lookups.UserHistory, model: Model) -> object:
     rows = history_of(model, query.user)
     page = rows.take(slice(query.offset, query.offset + query.n))
     return History(len(rows), list(page.rows()))
+
+
+@answer.register
+def _(query: Overview, model: Model) -> object:
+    return summary(model, query.n, query.days)

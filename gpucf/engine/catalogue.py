@@ -124,6 +124,9 @@ class Catalogue:
             del self._kept[next(iter(self._kept))]
         return cast(T, found)
 
+    def tag_counts(self) -> dict[str, int]:
+        return {tag: len(ids) for tag, ids in self._tagged.items() if ids}
+
     def shown(self, ids: Ids) -> Mask:
         return ~self._mask(ids, _HIDDEN)
 

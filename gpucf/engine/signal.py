@@ -71,7 +71,7 @@ class Signal:
         """Of records that ascend by pair."""
         if records.events is None or not records.size:
             return Cells(*halves(records.pairs), records.values, self._signs(records.values))
-        worths = self._worths(events.names)
+        worths = self.worths_of(events.names)
         parts = zip(*(_of_events(block, worths) for block in records.in_pieces()), strict=True)
         pairs, values, likings = map(np.concatenate, parts)
         is_plain = not self.has_likings or (likings == 1).all()
@@ -79,13 +79,13 @@ class Signal:
 
     def amounts_used(self, records: Records, events: Numbering) -> Values:
         """Per record. A return or a dislike is no use."""
-        is_use = self._worths(events.names)[records.column("events")] > 0
+        is_use = self.worths_of(events.names)[records.column("events")] > 0
         return np.where(is_use, records.values.clip(0), np.float32(0))
 
     def _signs(self, totals: Values) -> Values | None:
         return np.sign(totals) if self.has_likings and totals.min(initial=1) <= 0 else None
 
-    def _worths(self, events: Sequence[str]) -> NDArray[np.float64]:
+    def worths_of(self, events: Sequence[str]) -> NDArray[np.float64]:
         """By event code. The last is for NO_EVENT."""
         plain = map(plain_name, events)
         return np.array([*(self.worths.get(n, _USUAL_WORTHS.get(n, 1.0)) for n in plain), 1.0])

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from gpucf.calls.overview import Summary
 from gpucf.errors import GpucfError, InvalidInput
 from gpucf.results import (
     Contribution,
@@ -40,6 +41,7 @@ _DECODERS: dict[str, Callable[..., Any]] = {
         total, [Interaction(u, i, v, t and datetime.fromisoformat(t), e) for u, i, v, t, e in rows]
     ),
     "Item": lambda id_, title, tags, extras: Item(id_, title, tuple(tags)).with_extras(**extras),
+    "Summary": Summary.of_json,
 }
 
 

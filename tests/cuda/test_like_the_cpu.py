@@ -40,6 +40,7 @@ QUERIES = {
     "hidden_items": lambda r: [len(r.hidden_items())],
     "all_items": lambda r: r.all_items(),
     "user_history": lambda r: r.user_history("u1", ALL),
+    "overview": lambda r: r.overview(),
 }
 OF_A_METHOD = ("recommend", "recommend_many", "recommend_for", "rank_items", "explain")
 WRITES = {

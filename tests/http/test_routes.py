@@ -18,6 +18,7 @@ QUERIES = [
     ("search_items", {"text": "t", "n": 2}),
     ("recommend", {"user": "Dan", "titles": True, "exclude_tags": ["a", "b"]}),
     ("hidden_items", {}),
+    ("overview", {"n": 2}),
     ("recommend_again", {"user": "Alice", "n": 2}),
     ("rank_items", {"user": "Dan", "items": ["Notebook", "none", "X-Men"], "boost": ["a=2"]}),
     ("similar_users", {"user": "Alice", "least": True}),
