@@ -214,6 +214,10 @@ class Choice(NamedTuple):
     fixed_ndcg: float
     pairs: int  # in the data set then
     version: int
+    # The baselines on the same lists. "Most used lately" needs times.
+    most_rated_ndcg: float | None = None
+    lately_ndcg: float | None = None
+    margin: float | None = None  # half of the 95% interval of the lead over the better baseline
 
     def describe(self) -> str:
         if not self.lists:

@@ -13,7 +13,8 @@ from gpucf.errors import InvalidInput, ResultTimeout, Unavailable
 if TYPE_CHECKING:
     from gpucf.client import Client, Job
     from gpucf.results import Generation
-    from gpucf.store.status import LastRecompute, Status
+    from gpucf.store.recomputes import LastRecompute
+    from gpucf.store.status import Status
 
 _NO_WORKER_S = 10.0  # long enough for a `gpucf up` that has only just been started
 _LOOK_EVERY_S = 0.25
@@ -108,10 +109,14 @@ def _report(found: "Status") -> Iterator[str]:
         yield f"other namespaces: {', '.join(others[:10])}{', ...' if others[10:] else ''}"
     last = found.last_recompute
     yield "last recompute: " + (f"{_time(last.published_at)}, {_extent(last)}" if last else "none")
+    if found.recomputes:
+        from gpucf.store.recomputes import describe_scores
+
+        yield f"its score: {describe_scores(found.recomputes)}"
     if running := found.running_recompute:
         shards = f"{running.shards_done} of {running.shards} shards done"
         yield f"running recompute: {shards}, {running.progress:.0%} of the work"
-    yield f"next recompute: {_next(found)}"
+    yield f"next recompute: {'waiting' if found.waiting_recompute else _next(found)}"
     workers = [
         [
             w.name,

@@ -45,7 +45,7 @@ class Requests:
         )
 
     def recompute(self) -> Operation[str]:
-        job = jobs.new_job("recompute", jobs.BULK, self.namespace)
+        job = jobs.new_job("recompute", jobs.BULK, self.namespace) | {"is_recompute": True}
         return (yield from jobs.submit(self.namespace, job, self.max_queue))
 
     def write(

@@ -12,15 +12,14 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from gpucf.data.interactions import Interactions
 from gpucf.data.numbering import UNKNOWN
 from gpucf.engine.again import recommend_again
+from gpucf.engine.choosing import baselines
 from gpucf.engine.choosing.choice import choose
-from gpucf.engine.choosing.holdout import Holdout, Marks, Values
+from gpucf.engine.choosing.holdout import Holdout, Marks, Values, margin_of
 from gpucf.engine.choosing.splits import Protocol, SplitKind
 from gpucf.engine.lists import at_most, tiles
 from gpucf.engine.recommendation import recommend
-from gpucf.evaluation import baselines
 from gpucf.evaluation.figures import Evaluation, Figures
 from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
@@ -31,7 +30,6 @@ from gpucf.results import Choice
 from gpucf.settings import Settings, SettingsSource, merge
 
 _MARKING_COPIES = 8  # of a list, in the memory that judging it takes
-_STANDARD_ERRORS = 1.96  # to either side, for an interval of 95%
 
 
 class _Request(Protocol):
@@ -54,7 +52,7 @@ class _Tally:
         found: dict[str, Any] = {"seconds": self.seconds}
         if len(ndcg := self.ndcg()):
             recall = np.concatenate([marks.recall for marks in self.marks])
-            found |= {"ndcg": float(ndcg.mean()), "ndcg_margin": _margin(ndcg)}
+            found |= {"ndcg": float(ndcg.mean()), "ndcg_margin": margin_of(ndcg)}
             found |= {"recall": float(recall.mean()), "coverage": len(self.listed) / items}
         if self.errors and len(errors := np.concatenate(self.errors)):
             found |= {"rmse": math.sqrt(np.mean(errors**2)), "mae": float(np.abs(errors).mean())}
@@ -97,7 +95,7 @@ def evaluate(
 
     judging = _Judging(request, request.sample and -(-request.sample // rounds))
     for train, held in parts:
-        judging.judge(Holdout(kernels, train, held, chosen, request), train)
+        judging.judge(Holdout(kernels, train, held, chosen, request))
     kernels.release()
     return judging.outcome(request.split if test is None else "given")
 
@@ -110,7 +108,7 @@ class _Judging:
         self._train_ratings = self._test_ratings = 0
         self._latest: Holdout
 
-    def judge(self, holdout: Holdout, train: Interactions) -> None:
+    def judge(self, holdout: Holdout) -> None:
         model, repeats = holdout.model, self._request.repeats
         self._latest, self._test_ratings = holdout, self._test_ratings + len(holdout.rows)
         if not self._train_ratings:  # chosen once, from what precedes every test
@@ -124,7 +122,7 @@ class _Judging:
         self._lists(
             "model", lambda us, n: recommend(model, to_host(us), n, include_seen=repeats).columns
         )
-        for name, counts in baselines.counts(model, train).items():
+        for name, counts in baselines.counts(model).items():
             self._lists(name, partial(baselines.most_used, model, counts, repeats))
         if repeats:
             self._lists("again", lambda us, n: recommend_again(model, to_host(us), n).columns)
@@ -196,15 +194,9 @@ class _Judging:
 
 def _verdict(ours: Values, rivals: dict[str, Values]) -> str:
     rival, theirs = max(rivals.items(), key=lambda named: named[1].mean())
-    lead, margin = float((ours - theirs).mean()), _margin(ours - theirs)
+    lead, margin = float((ours - theirs).mean()), margin_of(ours - theirs)
     size = f"by {abs(lead):.4f} ± {margin:.4f}" if margin is not None else f"by {abs(lead):.4f}"
     noise = "" if margin is not None and abs(lead) > margin else ", which is within noise"
     if lead < 0:
         return f"A baseline wins: listing {rival} beats gpucf {size}{noise}."
     return f"gpucf beats listing {rival} {size}{noise}."
-
-
-def _margin(marks: Values) -> float | None:
-    if len(marks) < 2:
-        return None
-    return _STANDARD_ERRORS * float(marks.std(ddof=1)) / math.sqrt(len(marks))

@@ -4,7 +4,7 @@ import json
 from datetime import UTC, datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, computed_field
+from pydantic import computed_field
 
 from gpucf.data.meaning import Source
 from gpucf.settings import Feedback
@@ -13,6 +13,13 @@ from gpucf.store.jobs import INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
 from gpucf.store.payloads import unpack_outcome
+from gpucf.store.recomputes import (
+    ChoiceStatus,
+    LastRecompute,
+    PastRecompute,
+    Report,
+    RunningRecompute,
+)
 from gpucf.store.schedule import Schedule
 from gpucf.store.schedule import parse as parse_schedule
 from gpucf.store.server import ALL_INFO, ServerStatus
@@ -25,11 +32,7 @@ _MOST_NAMESPACES = 1000
 _SCRIPT = Script("room", "jobs", "status")
 
 
-class _Report(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class WorkerStatus(_Report):
+class WorkerStatus(Report):
     name: str
     queues: list[str]
     state: Literal["starting", "idle", "busy"]
@@ -41,55 +44,27 @@ class WorkerStatus(_Report):
     metrics: str  # in Prometheus' text format
 
 
-class QueueStatus(_Report):
+class QueueStatus(Report):
     name: str
     depth: int
     oldest_wait_s: float
 
 
-class Lag(_Report):
+class Lag(Report):
     namespace: str
     writes: int
     seconds: float  # for which the oldest of them has waited
 
 
-class Failure(_Report):
+class Failure(Report):
     job: str
     description: str
     ended_at: str
     error: str
 
 
-class LastRecompute(_Report):
-    version: int
-    users: int
-    items: int
-    seconds: float
-    published_at: datetime
-
-
-class ChoiceStatus(_Report):
-    """See `Choice`."""
-
-    values: dict[str, float]
-    timed: bool
-    lists: int
-    ndcg: float
-    fixed_ndcg: float
-    pairs: int
-    version: int
-
-
-class RunningRecompute(_Report):
-    """`shards` is 0 until the work has been split, and for a compaction."""
-
-    job: str
-    shards: int
-    shards_done: int
-    progress: float  # the estimated share of the shards' work that is done
-
-
-class Status(_Report):
+class Status(Report):
+    now: datetime  # by Redis' clock, as all the times here are
     server: ServerStatus
     workers: list[WorkerStatus]
     queues: list[QueueStatus]
@@ -110,7 +85,9 @@ class Status(_Report):
     choice: ChoiceStatus | None  # what that method last chose by itself
     lag: int  # writes since the latest one whose job has finished
     last_recompute: LastRecompute | None
+    recomputes: list[PastRecompute]  # the recent ones with their scores, the latest first
     running_recompute: RunningRecompute | None
+    waiting_recompute: bool  # whether one is queued, besides any that runs
     schedule: Schedule | None
     schedule_warning: str | None  # why a stored one does not run
     next_recompute: datetime | None
@@ -174,7 +151,7 @@ def read(namespace: Namespace) -> Operation[Status]:
         most_namespaces=_MOST_NAMESPACES,
         longest_lag_s=LONGEST_HEALTHY_LAG_S,
     )
-    info, reply = yield [ALL_INFO, asking]
+    info, (*reply, now, recomputes, is_waiting) = yield [ALL_INFO, asking]
     meta_text, reports, queues, failures, running, schedule, due, names, suspended, lags = reply
     meta = json.loads(meta_text)
     if meta.get("format") == "1":  # it holds no meaning yet
@@ -188,6 +165,7 @@ def read(namespace: Namespace) -> Operation[Status]:
     uncounted = [None if meta["version"] else 0] * 3
     ratings, users, items = meta.get("counts", "").split()[1:] or uncounted
     return Status(
+        now=datetime.fromtimestamp(float(now), UTC),
         server=ServerStatus.of(info),
         workers=workers,
         queues=[
@@ -215,13 +193,16 @@ def read(namespace: Namespace) -> Operation[Status]:
         last_recompute=LastRecompute.model_validate_json(meta["generation"])
         if "generation" in meta
         else None,
+        recomputes=list(map(PastRecompute.model_validate_json, recomputes)),
         running_recompute=running
         and RunningRecompute(
             job=running[0],
             shards=running[1],
             shards_done=running[1] - running[2],
             progress=running[3],
+            is_compaction=running[0].decode() == meta.get("compaction"),
         ),
+        waiting_recompute=bool(is_waiting),
         schedule=schedule,
         schedule_warning=schedule_warning,
         next_recompute=datetime.fromtimestamp(float(due), UTC) if schedule and due else None,

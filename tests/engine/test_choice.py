@@ -1,7 +1,10 @@
 """What a recompute chooses by itself, and when it leaves the fixed values alone."""
 
+from collections import Counter, defaultdict
+
 import numpy as np
 import pytest
+import torch
 from pytest import approx
 
 from gpucf import Client, Recommender
@@ -159,3 +162,30 @@ def test_an_item_newer_than_the_tables_is_recommended_whatever_was_chosen():
     own = model.user_ratings("u9").ids
     model.record_many([(f"new{n}", item, "view") for n in range(20) for item in (*own, "new")])
     assert model.recommend("u9").ids[0] == "new"
+
+
+@pytest.mark.parametrize("timed", [False, True])
+def test_the_baselines_are_judged_on_the_same_lists(timed):
+    rng = np.random.default_rng(1)
+    pairs = zip(rng.integers(300, size=4000), rng.zipf(1.2, 4000) % 400, strict=True)
+    rows = [(f"u{u}", f"i{i}", 1, 10**9 + n, "view") for n, (u, i) in enumerate(pairs)]
+    model = Recommender(rows if timed else [row[:2] for row in rows])._model
+    found, marks = choice.choose(model), defaultdict(list)
+    for holdout in choice._holdouts(model):
+        past, ids = list(holdout.model.ledger.interactions().rows()), holdout.model.matrix.ids
+        counts = {"rated": Counter(item for _, item in {row[:2] for row in past})}
+        for share in (0.05, 0.01, 0.002) if timed else ():
+            latest = sorted(past, key=lambda row: row.timestamp)[-int(len(past) * share) :]
+            counts[share] = Counter(row.item for row in latest)
+        users, had = holdout.known.users, {row[:2] for row in past}
+        for name, used in counts.items():
+            order = sorted(used, key=lambda item, used=used: (-used[item], item))
+            lists = torch.full((len(users), 10), -1)
+            for at, user in enumerate(users):
+                best = [item for item in order if (ids["user"].names[user], item) not in had][:10]
+                lists[at, : len(best)] = torch.from_numpy(ids["item"].find(best))
+            marks[name] += holdout.known.marks(users, lists, 10).ndcg.tolist()
+    assert len(marks["rated"]) == found.lists > 100
+    assert found.most_rated_ndcg == approx(np.mean(marks.pop("rated")))
+    assert found.lately_ndcg == (approx(max(map(np.mean, marks.values()))) if timed else None)
+    assert 0 < found.margin < found.ndcg

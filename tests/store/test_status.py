@@ -3,8 +3,10 @@ from rq.suspension import resume, suspend
 
 from gpucf import JobFailed, UnknownId
 from gpucf.store.jobs import BULK, INTERACTIVE
+from gpucf.store.recomputes import describe_scores
 from tests.oracle import EXAMPLE
 from tests.services import wait_until, work_off
+from tests.timeline import fads
 
 
 def test_with_no_worker_it_is_unhealthy_and_counts_what_waits(server, lone):
@@ -90,3 +92,31 @@ def test_a_long_wait_and_an_evicting_server_are_problems(server, lone):
     waited, evicts = status.model_validate(status.model_dump() | {"workers": [worker]}).problems
     assert waited.startswith("a query has waited 10")
     assert "noeviction" in evicts
+
+
+def test_recent_recomputes_are_remembered_with_their_scores(server, lone):
+    def recomputed():
+        lone.recompute()
+        assert lone.status().waiting_recompute
+        work_off(server.url)
+        status = lone.status()
+        assert not status.waiting_recompute
+        assert status.recomputes[0].published_at == status.last_recompute.published_at < status.now
+        return status
+
+    lone.rate_many(EXAMPLE)
+    assert describe_scores(recomputed().recomputes) == "none, since there was too little data"
+    lone.replace_all(fads(4000))
+    choice = (status := recomputed()).choice
+    assert status.recomputes[0].choice == choice
+    assert choice.lately_ndcg > choice.most_rated_ndcg
+    assert describe_scores(status.recomputes) == (
+        f"nDCG@10 {choice.ndcg:.4f} (most used lately {choice.lately_ndcg:.4f}, "
+        f"most rated {choice.most_rated_ndcg:.4f}); before that none"
+    )
+    key = "gpucf:ns:default:recomputes"
+    server.redis.rpush(key, *[server.redis.lindex(key, 0)] * 30)
+    lone.configure({"recommend.method": "user"})
+    history = recomputed().recomputes
+    assert describe_scores(history) == "none, since the method was fixed to user"
+    assert [each.method for each in history] == ["user", *["auto"] * 19]

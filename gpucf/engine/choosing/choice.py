@@ -7,7 +7,8 @@ import numpy as np
 from gpucf.data.interactions import Interactions
 from gpucf.data.numbering import scrambled
 from gpucf.data.records import joined
-from gpucf.engine.choosing.holdout import Holdout, Values
+from gpucf.engine.choosing import baselines
+from gpucf.engine.choosing.holdout import Holdout, Values, margin_of
 from gpucf.engine.choosing.search import Search
 from gpucf.engine.choosing.splits import Protocol, rounds
 from gpucf.engine.choosing.trials import Keys, Trials
@@ -91,8 +92,17 @@ def choose(model: Model) -> Choice:
     best = search.best()
     unchosen = trials.values({})
     values = {key: value for key, value in best.keys.items() if value != unchosen[key]}
-    scores = {"ndcg": float(best.marks.mean()), "fixed_ndcg": float(start.mean())}
-    return fixed._replace(values=values, lists=len(start), **scores)  # type: ignore[arg-type]
+    rivals = baselines.marks(holdouts, _N, trials.size_each)
+    means = {name: float(marks.mean()) for name, marks in rivals.items()}
+    return fixed._replace(
+        values=values,
+        lists=len(start),
+        ndcg=float(best.marks.mean()),
+        fixed_ndcg=float(start.mean()),
+        most_rated_ndcg=means[baselines.MOST_RATED],
+        lately_ndcg=means.get(baselines.LATELY),
+        margin=margin_of(best.marks - max(rivals.values(), key=np.mean)),
+    )
 
 
 def _has_outgrown_choice(model: Model) -> bool:

@@ -1,5 +1,6 @@
 """Judging a model by interactions that it has not seen."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +22,7 @@ from gpucf.settings import Settings
 
 RELEVANT_FROM = 0.7  # of the rating scale
 _PAIRS_AT_ONCE = 1 << 18
+_STANDARD_ERRORS = 1.96  # to either side, for an interval of 95%
 
 Values = NDArray[np.float64]
 
@@ -97,6 +99,13 @@ class Holdout:
             items = [test.items[code] for code in test.item_codes[part].tolist()]
             values[start : start + len(part)] = [p.value for p in predict(model, users, items)]
         return values - test.values[rows]
+
+
+def margin_of(marks: Values) -> float | None:
+    """Half of the 95% interval of their mean."""
+    if len(marks) < 2:
+        return None
+    return _STANDARD_ERRORS * float(marks.std(ddof=1)) / math.sqrt(len(marks))
 
 
 def _among(pairs: Pairs, ascending: Pairs) -> NDArray[np.bool_]:

@@ -52,6 +52,11 @@ class Trials:
         """The keys that the starting settings fix."""
         return set(getattr(self._start, self.group).model_fields_set)
 
+    @property
+    def size_each(self) -> int:
+        """How many of each holdout are judged."""
+        return -(-self.sample // len(self.holdouts))
+
     def settings(self, keys: Mapping[str, Any]) -> Settings:
         return self._start.updated({self.group: keys})
 
@@ -70,7 +75,7 @@ class Trials:
         )
 
     def marks(self, keys: Mapping[str, Any]) -> Values:
-        settings, size = self.settings(keys), -(-self.sample // len(self.holdouts))
+        settings, size = self.settings(keys), self.size_each
         marks = []
         for at, holdout in enumerate(self.holdouts):
             if self.group == "predict":

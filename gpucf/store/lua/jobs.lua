@@ -137,6 +137,7 @@ function api.submit()
   enqueue(job, 'wanted_version', meta.version, 'bytes', bytes, 'work', job.work or 0,
     unpack(job.result_ttl and { 'result_ttl', job.result_ttl } or {}))
   count_waiting(given.prefix, 1, bytes)
+  if job.is_recompute and meta.format then call('HSET', key('meta'), 'requested', job.id) end
   return 1
 end
 

@@ -1,6 +1,8 @@
 -- A run is one recompute or compaction. A namespace has one at a time, owned by a job. Each attempt
 -- at it has a token, so that a worker which was taken for dead can no longer change anything.
 
+local MOST_RECOMPUTES = 20 -- that a namespace remembers
+
 local function staged_key(token, kind) return key('staged:' .. token .. ':' .. kind) end
 
 local function clear_run()
@@ -31,6 +33,15 @@ local function is_complete(run)
   return true
 end
 
+-- For `status`. The choice is spliced in as text, since cjson would round its numbers.
+local function remember(generation)
+  local meta = read_meta()
+  local method = (cjson.decode(meta.settings).recommend or {}).method or 'auto'
+  local more = ',"method":' .. cjson.encode(method) .. ',"choice":' .. (meta.choice or 'null') .. '}'
+  call('LPUSH', key('recomputes'), string.sub(generation, 1, -2) .. more)
+  call('LTRIM', key('recomputes'), 0, MOST_RECOMPUTES - 1)
+end
+
 local function publish(run)
   local generation = cjson.encode({
     version = tonumber(run.version), users = tonumber(run.users), items = tonumber(run.items),
@@ -44,6 +55,7 @@ local function publish(run)
     end
   end
   call('HSET', key('meta'), 'floor', run.version, 'generation', generation)
+  remember(generation)
   call('ZREMRANGEBYSCORE', key('deleted:user'), '-inf', run.version)
   call('ZREMRANGEBYSCORE', key('deleted:item'), '-inf', run.version)
   clear_run()

@@ -60,10 +60,12 @@ function api.status()
     end
     running = { run.job, tonumber(run.shards or 0), tonumber(pending or 0), tostring(math.min(done, 1)) }
   end
+  local function waits(job) return job ~= run.job and is_active(job) end
   return {
     cjson.encode(meta), workers, queues, failures(), running,
     call('HGET', 'gpucf:schedules', given.namespace), call('ZSCORE', 'gpucf:due', given.namespace),
     call('ZREVRANGE', 'gpucf:namespaces', 0, given.most_namespaces - 1),
     call('EXISTS', 'rq:suspended'), lagging(now),
+    tostring(now), call('LRANGE', key('recomputes'), 0, -1), waits(meta.requested) or waits(meta.scheduled),
   }
 end
