@@ -4,9 +4,11 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 
+import fastapi_offline
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, PlainTextResponse
 from fastapi.staticfiles import StaticFiles
@@ -22,10 +24,12 @@ from gpucf.http.guard import Guard
 from gpucf.http.metrics import Timing, latency_histogram, scrape
 from gpucf.http.options import ServerOptions
 from gpucf.http.routes import all_endpoints
+from gpucf.http.spec import completed
 
 logger = logging.getLogger(__name__)
 
 _ASSETS = Path(__file__).parent / "assets"
+_SWAGGER = Path(fastapi_offline.__file__).parent / "static"
 _RETRY_S = 3.0  # callers have deadlines of their own, and can try again
 _READY_WITHIN_S = 0.5  # Kubernetes gives a probe one second
 
@@ -54,7 +58,10 @@ def create_app(url: str | None, options: ServerOptions) -> FastAPI:
     )
     app.add_middleware(Guard, options)
     app.add_middleware(Timing, latency)
-    add_endpoints(app, all_endpoints(options.max_body_mib << 20), client, Bodies(options))
+    endpoints = all_endpoints(options.max_body_mib << 20)
+    add_endpoints(app, endpoints, client, Bodies(options))
+    generated = app.openapi
+    app.openapi = cache(lambda: completed(generated(), endpoints))  # type: ignore[method-assign]
 
     @app.get("/healthz", tags=["Monitoring"], summary="Whether this process answers")
     async def healthz() -> dict[str, str]:
@@ -93,5 +100,6 @@ def create_app(url: str | None, options: ServerOptions) -> FastAPI:
     async def reference() -> Response:
         return FileResponse(_ASSETS / "reference.html")
 
+    app.mount("/assets/swagger", StaticFiles(directory=_SWAGGER))
     app.mount("/assets", StaticFiles(directory=_ASSETS))
     return app

@@ -47,6 +47,10 @@ class Endpoint:
     uploads: bool = False  # its body is a file, and its call gets (`takes`, those bytes)
     is_global: bool = False  # its path follows /v1/ at once
 
+    @property
+    def route(self) -> str:
+        return f"/v1/{'' if self.is_global else '{namespace}/'}{self.path}"
+
 
 class _DirectRoute(APIRoute):
     """The handler gets the request, and its declared signature serves only the spec.
@@ -70,7 +74,7 @@ def add_endpoints(
         handler: Any = _handler(endpoint, client_for, bodies)
         handler.__signature__ = _signature(endpoint)
         app.router.add_api_route(
-            f"/v1/{'' if endpoint.is_global else '{namespace}/'}{endpoint.path}",
+            endpoint.route,
             handler,
             methods=[endpoint.method],
             operation_id=f"{endpoint.method.lower()}-{endpoint.path.replace('/', '-')}",

@@ -29,6 +29,11 @@ _DATA_HEADERS = (
     (b"x-content-type-options", b"nosniff"),
 )
 _PAGE_HEADERS = (*_DATA_HEADERS, (b"content-security-policy", _POLICY))
+# Swagger UI's style sheet holds its icons.
+_DOCS_HEADERS = (
+    *_DATA_HEADERS,
+    (b"content-security-policy", _POLICY.replace(b"img-src 'self'", b"img-src 'self' data:")),
+)
 
 
 class Guard:
@@ -44,7 +49,8 @@ class Guard:
 
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                added = _PAGE_HEADERS if is_page else _DATA_HEADERS
+                of_page = _DOCS_HEADERS if path == "/docs" else _PAGE_HEADERS
+                added = of_page if is_page else _DATA_HEADERS
                 message["headers"] = [*message["headers"], *added]
             await send(message)
 
