@@ -1,6 +1,7 @@
 import httpx
 import pytest
 
+from tests.http.browsing import NARROW, WIDE, Page, chromium
 from tests.http.servers import serving
 from tests.services import Server
 
@@ -44,3 +45,23 @@ def web(api, client):
 @pytest.fixture
 def films(client):
     client.rate_many([(u, i, r) for u, rated in FILMS.items() for i, r in rated.items()])
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    yield Page(browser, WIDE)
+    browser.execute_script("sessionStorage.clear()")
+    browser.get("about:blank")
+    # Scripts' errors and breaches of the content security policy are both logged.
+    assert [entry for entry in browser.get_log("browser") if entry["source"] != "network"] == []
+
+
+@pytest.fixture(params=[WIDE, NARROW])
+def each_width(request, page):
+    page.resize(request.param)
