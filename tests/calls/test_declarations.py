@@ -26,7 +26,8 @@ CHANGES = list(declared_in(changes.Changes))
 def test_each_call_has_a_function_and_a_command():
     commands = get_command(program()).commands
     for call in [*QUERIES.values(), *CHANGES]:
-        is_list = issubclass(call, rankings.ListQuery)
+        # `rank_items` takes ids that have no position, so it goes round `rank`.
+        is_list = issubclass(call, rankings.ListQuery) and call is not rankings.RankItems
         dispatcher = proposal_of if call in CHANGES else rank if is_list else answer
         assert dispatcher.dispatch(call) is not dispatcher.dispatch(object), call.name
         assert call.name.removesuffix("_many").replace("_", "-") in commands

@@ -189,3 +189,12 @@ def test_the_baselines_are_judged_on_the_same_lists(timed):
     assert found.most_rated_ndcg == approx(np.mean(marks.pop("rated")))
     assert found.lately_ndcg == (approx(max(map(np.mean, marks.values()))) if timed else None)
     assert 0 < found.margin < found.ndcg
+
+
+def test_too_few_lists_to_choose_by_are_still_scored(monkeypatch):
+    monkeypatch.setattr(choice, "_FEWEST_LISTS", 10**6)
+    monkeypatch.setattr(choice, "_MOST_LISTS", 10**7)
+    model = Recommender(fads(6000))
+    model.recompute()
+    assert model.choice.values == {}
+    assert model.choice.ndcg == model.choice.fixed_ndcg > model.choice.most_rated_ndcg

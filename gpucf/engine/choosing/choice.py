@@ -24,7 +24,8 @@ _MOST_PAIRS_IN_ALL_CUTS = 3_000_000
 _MOST_CUTS = 10
 _SHARE_PER_CUT = 0.01  # of the interactions
 _RANDOM_SHARE = 0.2
-_FEWEST_LISTS, _MOST_LISTS = 100, 8000
+_FEWEST_LISTS, _MOST_LISTS = 100, 8000  # to choose by
+_FEWEST_LISTS_TO_SCORE = 30  # the fixed values beside the baselines, with a wide margin
 _PRODUCTS_PER_TRIAL = 1e9
 _PRODUCTS_TO_LEARN = 4e9
 _MOST_TRIALS = 50
@@ -72,7 +73,7 @@ def choose(model: Model) -> Choice:
     fit = model.fit
     fixed = Choice({}, fit.is_timed, 0, 0.0, 0.0, fit.rating_count, model.version)
     holdouts = _holdouts(model) if fit.rating_count >= _FEWEST_PAIRS else []
-    if sum(len(holdout.known.users) for holdout in holdouts) < _FEWEST_LISTS:
+    if (judged := sum(len(holdout.known.users) for holdout in holdouts)) < _FEWEST_LISTS_TO_SCORE:
         return fixed
     latest = holdouts[-1].model
     per_list = latest.method.cost(latest) / latest.matrix.ids["user"].capacity
@@ -88,7 +89,8 @@ def choose(model: Model) -> Choice:
         return trials.marks(keys)
 
     search = Search(trials, start := trials.marks({}))
-    search.climb(search.finalists[0], model.method.automatic_ladders(fit), attempt)
+    if judged >= _FEWEST_LISTS:
+        search.climb(search.finalists[0], model.method.automatic_ladders(fit), attempt)
     best = search.best()
     unchosen = trials.values({})
     values = {key: value for key, value in best.keys.items() if value != unchosen[key]}

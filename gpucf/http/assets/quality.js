@@ -43,7 +43,7 @@ function unscored(view, method, choice) {
     ];
   } else if (choice && !choice.lists) {
     const wanted = choice.timed ? "users who return in the latest tenth of it" : "users";
-    const needs = `A score takes 2,000 ratings, and about 100 ${wanted}. `;
+    const needs = `A score takes 2,000 ratings, and about 30 ${wanted}. `;
     why = [
       "There is too little data. ",
       needs,
