@@ -25,7 +25,7 @@ from typing import Annotated
 import redis.asyncio
 from fastapi import FastAPI, Query, Response
 from gpucf.calls.rankings import Recommend
-from gpucf.http.options import ServerOptions
+from gpucf.http.server_options import ServerOptions
 from gpucf.http.server import serve
 
 logging.basicConfig(level=logging.INFO, stream=sys.stdout, format="%(message)s")

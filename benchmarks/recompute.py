@@ -17,8 +17,8 @@ from benchmarks.service import measure, timed_table, workers
 from gpucf import Client, Recommender, ResultTimeout
 from gpucf.results import RankingTable
 from gpucf_workers import shards
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
+from gpucf_workers.worker_options import WorkerOptions
 from tests.services import DURABLE, Server, wait_until
 
 _METHODS = {"user": {"method": "user"}, "auto": WHOLE_BLEND}

@@ -16,7 +16,7 @@ from gpucf.admission import State
 from gpucf.data import format_1
 from gpucf.data.meaning import Meaning
 from gpucf.errors import InvalidInput
-from gpucf.files.output import opened
+from gpucf.files.destination import opened
 from gpucf.formats import FORMAT_VERSION, check_format
 from gpucf.settings import Settings
 from gpucf.writes import Write, split

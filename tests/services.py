@@ -83,7 +83,7 @@ class Server:
 
 _WORKER = """
 import logging, sys
-from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker_options import WorkerOptions
 from gpucf_workers.worker import Worker
 logging.basicConfig(level=logging.INFO)
 {prelude}
@@ -138,8 +138,8 @@ def work_off(url, **options):
     """Run the waiting jobs in this process, and return when the queues are empty."""
     from concurrent.futures import ThreadPoolExecutor
 
-    from gpucf_workers.options import WorkerOptions
     from gpucf_workers.worker import Worker
+    from gpucf_workers.worker_options import WorkerOptions
 
     with ThreadPoolExecutor(1) as thread:  # off the main thread, it leaves signals alone
         thread.submit(Worker(url, WorkerOptions(**options)).work, burst=True).result()

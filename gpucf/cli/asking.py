@@ -138,7 +138,7 @@ def _shown_from_cache(
     query: ListQuery, ids: Sequence[str], however_old: bool, source: Source, output: Output
 ) -> bool:
     """Without the client, whose writing side loads NumPy and much else."""
-    from gpucf.store import catalogue
+    from gpucf.store import descriptions
     from gpucf.store.keys import Namespace
     from gpucf.store.link import Link
     from gpucf.store.unaided import cached_lists
@@ -149,7 +149,7 @@ def _shown_from_cache(
         hits = [(id_, hit) for id_, hit in zip(batch.ids, found, strict=True) if hit is not None]
         if len(hits) == len(found):
             showing.show(
-                lambda ids: link.run(catalogue.read(namespace, ids)), query, [hits], output
+                lambda ids: link.run(descriptions.read(namespace, ids)), query, [hits], output
             )
             return True
     if however_old:

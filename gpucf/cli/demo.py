@@ -16,8 +16,8 @@ from gpucf.cli.options import Compute, ReaderWithItems, Server, Service, option
 from gpucf.cli.output import Output
 from gpucf.cli.processes import flags, supervised
 from gpucf.cli.reading import items_in, ratings_in
+from gpucf.cli.tending import wait_for_recompute
 from gpucf.cli.terminal import progress, say, table
-from gpucf.cli.upkeep import wait_for_recompute
 
 if TYPE_CHECKING:
     from gpucf.client import Client

@@ -10,8 +10,8 @@ from gpucf.cli.application import add, new_app
 # As MODULE.FUNCTION, or a module whose `commands()` makes one for each declared call.
 _MENU = {
     "Run the service": "demo.demo processes.up processes.worker serve.serve",
-    "Look after it": "upkeep.status doctor.doctor upkeep.recompute changing.configure",
-    "Load and export": "transfer.load transfer.export",
+    "Look after it": "tending.status doctor.doctor tending.recompute changing.configure",
+    "Load and export": "loading.load loading.export",
     "Whole namespaces": (
         "backing_up.backup backing_up.restore backing_up.namespaces backing_up.drop_namespace"
     ),

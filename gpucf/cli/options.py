@@ -175,7 +175,7 @@ class Reader:
     ] = False
 
     def options(self) -> "ReadOptions":
-        from gpucf.files.options import Flags
+        from gpucf.files.read_options import Flags
 
         return Flags(**{field.name: getattr(self, field.name) for field in fields(Reader)})
 
@@ -204,7 +204,7 @@ class ReaderWithItems(Reader):
 
     def item_options(self, beside_ratings: bool) -> "ReadOptions":
         """Beside a ratings file, the plain flags that describe a layout are meant for that file."""
-        from gpucf.files.options import Flags
+        from gpucf.files.read_options import Flags
 
         shared = Reader(encoding=self.encoding, skip_bad_rows=self.skip_bad_rows)
         options = asdict((shared if beside_ratings else self).options())

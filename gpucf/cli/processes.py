@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from gpucf.cli.configured import Configured
 from gpucf.cli.logs import Logs
 from gpucf.cli.options import Compute, Server, option
-from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker_options import WorkerOptions
 
 if TYPE_CHECKING:
     from gpucf_workers.supervisor import Supervisor

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from gpucf.cli.configured import Configured
 from gpucf.cli.logs import Logs
 from gpucf.cli.options import Server
-from gpucf.http.options import ServerOptions
+from gpucf.http.server_options import ServerOptions
 
 Given = Annotated[dict[str, Any], Configured(ServerOptions, "The HTTP server")]
 

@@ -8,7 +8,7 @@ from gpucf.client.base import DEFAULT_TIMEOUT_S, BaseClient, JobReceipt, waiting
 from gpucf.data.interactions import Interactions
 from gpucf.results import Receipt
 from gpucf.settings import Settings
-from gpucf.store import jobs, waiting
+from gpucf.store import submitting, waiting
 from gpucf.store.keys import Namespace
 from gpucf.store.link import MAX_CONNECTIONS, RETRY_S, Link
 from gpucf.store.operations import Operation
@@ -46,7 +46,7 @@ class Client(
         *,
         timeout: float | None = DEFAULT_TIMEOUT_S,
         retry: float = RETRY_S,
-        max_queue: int = jobs.MAX_QUEUE_LENGTH,
+        max_queue: int = submitting.MAX_QUEUE_LENGTH,
         max_connections: int = MAX_CONNECTIONS,
     ) -> None:
         """`timeout` is the seconds to wait for an answer, and `retry` for a lost server."""

@@ -11,7 +11,7 @@ from gpucf.calls.declaring import Query
 from gpucf.calls.queries import query_to_json
 from gpucf.calls.rankings import Filtered, ListQuery, RecommendMany
 from gpucf.results import Ranking
-from gpucf.store import jobs, state, waiting
+from gpucf.store import state, submitting, waiting
 from gpucf.store.appending import Appended, Appender
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
@@ -41,12 +41,16 @@ class Requests:
 
     def submit(self, query: Query) -> Operation[str]:
         return (
-            yield from jobs.submit(self.namespace, (yield from self._job(query)), self.max_queue)
+            yield from submitting.submit(
+                self.namespace, (yield from self._job(query)), self.max_queue
+            )
         )
 
     def recompute(self) -> Operation[str]:
-        job = jobs.new_job("recompute", jobs.BULK, self.namespace) | {"is_recompute": True}
-        return (yield from jobs.submit(self.namespace, job, self.max_queue))
+        job = submitting.new_job("recompute", submitting.BULK, self.namespace) | {
+            "is_recompute": True
+        }
+        return (yield from submitting.submit(self.namespace, job, self.max_queue))
 
     def write(
         self, build: Callable[[], Proposal], once: str | None, restore: dict[str, Any] | None = None
@@ -106,7 +110,7 @@ class Requests:
 
     def _compute(self, query: Query) -> Operation[Any]:
         job = (yield from self._job(query)) | {"result_ttl": _AWAITED_RESULT_TTL_S}
-        job_id = yield from jobs.submit(self.namespace, job, self.max_queue, must_exist=True)
+        job_id = yield from submitting.submit(self.namespace, job, self.max_queue, must_exist=True)
         return (
             yield from waiting.result(self.namespace, job_id, self.timeout_s, needs_worker=True)
         )
@@ -114,8 +118,8 @@ class Requests:
     def _job(self, query: Query) -> Operation[dict[str, Any]]:
         if isinstance(query, RecommendMany) and query.is_bulk:
             yield from self._check_size(query)
-        queue = jobs.BULK if query.is_bulk else jobs.INTERACTIVE
-        job = jobs.new_job("query", queue, self.namespace, query_to_json(query))
+        queue = submitting.BULK if query.is_bulk else submitting.INTERACTIVE
+        job = submitting.new_job("query", queue, self.namespace, query_to_json(query))
         return job | {"work": query.work}
 
     def _check_size(self, query: ListQuery) -> Operation[None]:

@@ -18,7 +18,7 @@ from gpucf.data.records import (
     halves,
     joined,
 )
-from gpucf.data.runs import ByUser, MatrixRun, Run
+from gpucf.data.sorted_runs import ByUser, MatrixRun, Run
 from gpucf.data.times import NO_TIME, Times, expired
 
 _RUN_GROWTH = 16  # each run is at least this many times the size of the next

@@ -10,7 +10,7 @@ from gpucf.data import times
 from gpucf.data.blocks import in_blocks
 from gpucf.data.ledger import Ledger
 from gpucf.data.records import Records
-from gpucf.data.runs import Run
+from gpucf.data.sorted_runs import Run
 from gpucf.data.times import HOUR, NO_TIME, NO_TIMES, Times
 
 _DAY = 24 * HOUR

@@ -13,12 +13,12 @@ from gpucf.data.lazy import cached_property
 from gpucf.data.meaning import RATINGS, Meaning, cannot_be_ratings, guess
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Records
-from gpucf.data.runs import ByUser
 from gpucf.data.scale import Scales, cautious_neutral_point, in_order, neutral_point, scales_of
+from gpucf.data.sorted_runs import ByUser
 from gpucf.data.times import are_timed
 from gpucf.engine.matrix import OTHER, Matrix, on_host
 from gpucf.engine.memo import Memo, Reuse, anew
-from gpucf.engine.rows import padded, resized
+from gpucf.engine.orientation import padded, resized
 from gpucf.engine.signal import Signal
 from gpucf.engine.uses import Reader
 from gpucf.kernels.operands import Sparse

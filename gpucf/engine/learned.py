@@ -8,10 +8,10 @@ from gpucf.data.blocks import give_back_memory
 from gpucf.data.meaning import Meaning
 from gpucf.engine.fit import Fit
 from gpucf.engine.ids import Ids
+from gpucf.engine.labelled import adopt_table, labelled_table
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.methods import method_named
-from gpucf.engine.rows import resized
-from gpucf.engine.tables import adopt_table, labelled_table
+from gpucf.engine.orientation import resized
 from gpucf.kernels.operands import Sparse
 from gpucf.settings import Settings
 from gpucf.writes import ItemTable

@@ -14,9 +14,9 @@ from gpucf.data.interactions import Codes
 from gpucf.data.meaning import Values
 from gpucf.data.numbering import UNKNOWN, Numbering
 from gpucf.data.records import Mask, pairs_of
-from gpucf.data.runs import ByUser
+from gpucf.data.sorted_runs import ByUser
 from gpucf.engine.ids import Ids, Positions
-from gpucf.engine.rows import Rows, spare_for
+from gpucf.engine.orientation import Rows, spare_for
 from gpucf.errors import UnknownId
 from gpucf.kernels.backend import Backend
 from gpucf.kernels.operands import Sparse

@@ -12,7 +12,7 @@ from gpucf.data.meaning import Meaning, Values
 from gpucf.data.numbering import Numbering
 from gpucf.data.records import Pairs, Places, Records, firsts, halves
 from gpucf.engine.matrix import Cells, Matrix
-from gpucf.engine.rows import BLANK
+from gpucf.engine.orientation import BLANK
 from gpucf.kernels.backend import Backend
 from gpucf.limits import MAX_RATING
 from gpucf.settings import Settings, plain_name

@@ -2,7 +2,7 @@
 
 from gpucf.evaluation.budget import Trial
 from gpucf.evaluation.figures import Evaluation, Figures
-from gpucf.evaluation.report import evaluate
+from gpucf.evaluation.judging import evaluate
 from gpucf.evaluation.tuning import Tuning, tune
 
 __all__ = ["Evaluation", "Figures", "Trial", "Tuning", "evaluate", "tune"]

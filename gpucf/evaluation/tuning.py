@@ -14,9 +14,9 @@ from gpucf.engine.choosing.search import Attempt, Search, Tried
 from gpucf.engine.choosing.splits import Protocol, SplitKind, rounds
 from gpucf.engine.choosing.trials import Keys, Trials
 from gpucf.evaluation.budget import Budget, Trial, score
-from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
+from gpucf.evaluation.parting import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
-from gpucf.files.output import opened
+from gpucf.files.destination import opened
 from gpucf.kernels.choose import choose_backend
 from gpucf.settings import METHOD_DEFAULTS, RecommendSettings, Settings, SettingsSource, merge
 

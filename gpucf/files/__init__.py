@@ -10,7 +10,7 @@ from gpucf.files.api import (
     read_source,
     write_table,
 )
-from gpucf.files.options import Format, ReadOptions
+from gpucf.files.read_options import Format, ReadOptions
 from gpucf.files.report import BadRow, RatingsFile
 
 __all__ = [

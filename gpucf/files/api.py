@@ -13,7 +13,7 @@ from gpucf.data.interactions import Interactions
 from gpucf.data.items import ITEM_KEYS, items_from_rows
 from gpucf.data.rows import KEYS, from_rows
 from gpucf.errors import InvalidInput
-from gpucf.files.options import Format, ReadOptions
+from gpucf.files.read_options import Format, ReadOptions
 from gpucf.files.report import RatingsFile
 from gpucf.results import Item
 from gpucf.validation import as_list, as_rating
@@ -79,7 +79,7 @@ def as_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
 def read_items(source: Any, options: ReadOptions = _DEFAULTS) -> list[Item]:
     """Titles and tags from a path, "-" or a table. Where an id repeats, its last row counts."""
     _need_arrow()
-    from gpucf.files.items import items_of
+    from gpucf.files.item_sheets import items_of
     from gpucf.files.sources import open_sheet
 
     with _naming(source):

@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from gpucf.errors import InvalidInput
 from gpucf.files.layout import SEPARATORS, Row, find_layout
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.report import BadRow, counted
 from gpucf.files.sheet import SAMPLE_ROWS, Mask, Rows, Sheet
 

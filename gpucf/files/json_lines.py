@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 import pyarrow.json
 
 from gpucf.errors import InvalidInput
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.report import BadRow
 from gpucf.files.sheet import Sheet
 from gpucf.files.tables import sheet_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpucf.errors import InvalidInput
 from gpucf.files.cells import BLANKS, is_number, is_time, is_value, mostly
 from gpucf.files.names import is_known, normalised
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.report import counted
 
 # In order of preference: a comma may be a decimal mark, and a bar or space part of a title.

@@ -11,14 +11,14 @@ from gpucf.data.meaning import COUNTS, RATINGS, Meaning
 from gpucf.data.times import NO_TIME
 from gpucf.errors import InvalidInput
 from gpucf.files.columns import Columns, rating_columns
+from gpucf.files.dates import Moments, read_times
 from gpucf.files.duplicates import added_up, find_duplicates
 from gpucf.files.export import marked_meaning
 from gpucf.files.given import Roles, suggestion
-from gpucf.files.items import titles_beside
+from gpucf.files.item_sheets import titles_beside
 from gpucf.files.names import ADDING_UP, MARKER
 from gpucf.files.report import RatingsFile, counted, zeros_notes
 from gpucf.files.sheet import Fault, Mask, Sheet
-from gpucf.files.times import Moments, read_times
 from gpucf.files.values import Coded, Numbers, read_ids, read_numbers
 from gpucf.limits import MAX_EVENT_NAMES
 

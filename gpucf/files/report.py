@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from gpucf.data.interactions import Interactions
 from gpucf.data.times import NO_TIME
 from gpucf.files.cells import mostly
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 
 _MANY_ZEROS = 0.2  # of the ratings
 _SHOWN_SAMPLES = 3

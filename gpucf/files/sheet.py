@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from gpucf.errors import InvalidInput
 from gpucf.files.cells import BLANKS, Test, is_number, mostly
 from gpucf.files.names import HIDDEN, MARKER
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.report import BadRow
 
 SAMPLE_ROWS = 200

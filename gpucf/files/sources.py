@@ -16,7 +16,7 @@ import pyarrow.parquet
 from gpucf.errors import InvalidInput
 from gpucf.files.delimited import read_delimited
 from gpucf.files.json_lines import ADVICE, read_json_lines
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.sheet import Sheet
 from gpucf.files.tables import sheet_of
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from gpucf.errors import InvalidInput
 from gpucf.files.names import RATING_ROLES, named_roles
-from gpucf.files.options import ReadOptions
+from gpucf.files.read_options import ReadOptions
 from gpucf.files.sheet import TEXT, Column, Sheet
 
 MAX_KEYS = 1_000

@@ -13,8 +13,8 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from gpucf.errors import InvalidInput
+from gpucf.files.destination import opened
 from gpucf.files.export import escaped, matches
-from gpucf.files.output import opened
 from gpucf.files.sheet import Column, is_text
 from gpucf.files.tables import plain
 

@@ -22,8 +22,8 @@ from gpucf.http.endpoints import add_endpoints
 from gpucf.http.failures import Error, failure
 from gpucf.http.guard import Guard
 from gpucf.http.metrics import Timing, latency_histogram, scrape
-from gpucf.http.options import ServerOptions
 from gpucf.http.routes import all_endpoints
+from gpucf.http.server_options import ServerOptions
 from gpucf.http.spec import completed
 
 logger = logging.getLogger(__name__)

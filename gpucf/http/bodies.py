@@ -6,8 +6,8 @@ from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from gpucf.errors import InvalidInput, Overloaded
-from gpucf.http.options import ServerOptions
 from gpucf.http.replies import JSON
+from gpucf.http.server_options import ServerOptions
 
 _LARGEST_AT_ONCE = 4  # the total, in bodies of the largest size
 _SMALL_BYTES = 1 << 16  # never refused for the total; uvicorn buffers this much unasked

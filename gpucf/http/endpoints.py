@@ -16,7 +16,7 @@ from starlette.exceptions import HTTPException
 
 from gpucf.calls.arguments import is_plural
 from gpucf.client import AsyncClient
-from gpucf.http import reading
+from gpucf.http import parsing
 from gpucf.http.bodies import Bodies
 from gpucf.http.failures import Error
 from gpucf.http.guard import MAY_WRITE
@@ -67,7 +67,7 @@ def add_endpoints(
 ) -> None:
     @lru_cache(maxsize=1024)
     def client_for(segment: str) -> AsyncClient:
-        return client.in_namespace(reading.path_segment(segment))
+        return client.in_namespace(parsing.path_segment(segment))
 
     for endpoint in endpoints:
         endpoint.takes.model_config["defer_build"] = False  # FastAPI warns of a deferred one
@@ -96,7 +96,7 @@ def _handler(
     repeatable = {name for name, field in endpoint.takes.model_fields.items() if is_plural(field)}
 
     def begin(client: object, given: object) -> Awaitable[object]:
-        return endpoint.call(client, reading.checked(endpoint.takes, given))
+        return endpoint.call(client, parsing.checked(endpoint.takes, given))
 
     async def handle(request: Request) -> Response:
         if endpoint.writes and not request.scope[MAY_WRITE]:
@@ -105,11 +105,11 @@ def _handler(
         if endpoint.once and (name := request.headers.get("idempotency-key")) is not None:
             client = client.once(name)
         if endpoint.method == "GET":
-            fields = reading.query_fields(request.scope["query_string"], repeatable)
+            fields = parsing.query_fields(request.scope["query_string"], repeatable)
             result = await begin(client, fields)
         elif endpoint.uploads:
-            fields = reading.query_fields(request.scope["query_string"], repeatable)
-            given, body = reading.checked(endpoint.takes, fields), await bodies.read(request, BYTES)
+            fields = parsing.query_fields(request.scope["query_string"], repeatable)
+            given, body = parsing.checked(endpoint.takes, fields), await bodies.read(request, BYTES)
             try:
                 result = await endpoint.call(client, (given, body))
             finally:
@@ -118,10 +118,10 @@ def _handler(
             body = await bodies.read(request)
             try:
                 if len(body) <= _LARGEST_INLINE_BYTES:
-                    pending = begin(client, reading.parse_json(body))
+                    pending = begin(client, parsing.parse_json(body))
                 else:
                     pending = await asyncio.to_thread(
-                        lambda: begin(client, reading.parse_json(body))
+                        lambda: begin(client, parsing.parse_json(body))
                     )
                 result = await pending
             finally:  # not sooner, since what was parsed from it lives this long

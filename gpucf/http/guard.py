@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gpucf.http.failures import failure
 from gpucf.http.links import routed_path
-from gpucf.http.options import ServerOptions, is_loopback
+from gpucf.http.server_options import ServerOptions, is_loopback
 
 MAY_WRITE = "gpucf.may_write"  # the key in the scope
 

@@ -12,7 +12,7 @@ from starlette.types import ASGIApp
 
 from gpucf.errors import InvalidInput
 from gpucf.http.connections import KEEP_ALIVE_S, Connection, most_connections
-from gpucf.http.options import ServerOptions
+from gpucf.http.server_options import ServerOptions
 
 logger = logging.getLogger(__name__)
 

@@ -55,7 +55,7 @@ def paths(backend: Backend) -> Iterator[Path]:
     if isinstance(backend, Summing):
         yield "blend", partial(_blends_rightly, backend, backend.device, product)
     if backend.name == "triton":
-        from gpucf.kernels.gpu.checking import bulk_paths
+        from gpucf.kernels.gpu.forced_paths import bulk_paths
 
         yield from bulk_paths(backend)
     else:

@@ -84,7 +84,7 @@ def lent() -> Keeper | None:
     return _LENT.get()
 
 
-class Shelf(NamedTuple):
+class Slot(NamedTuple):
     """Where a keeper holds what is prepared from one matrix. With no keeper, nothing stays."""
 
     keeper: Keeper | None = None
@@ -92,7 +92,7 @@ class Shelf(NamedTuple):
     room_bytes: int = 0
 
     @classmethod
-    def of(cls, keeper: Keeper, source: Sparse, budget: int) -> "Shelf":
+    def of(cls, keeper: Keeper, source: Sparse, budget: int) -> "Slot":
         return cls(keeper, [source], int(budget * _KEPT_SHARE))
 
     def reused(self, make: Callable[[], T], name: str, *arrays: NDArray[Any]) -> T:
@@ -102,7 +102,7 @@ class Shelf(NamedTuple):
         return self.keeper.reused((name, *(a.tobytes() for a in arrays)), self.sources, make)
 
 
-NO_SHELF = Shelf()
+NO_SLOT = Slot()
 
 
 def _drop(keeper: weakref.ref[Keeper], key: Hashable, _: object) -> None:

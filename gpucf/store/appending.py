@@ -11,11 +11,11 @@ from gpucf.admission import Admitted, Proposal, admit
 from gpucf.data.interactions import Interactions
 from gpucf.data.times import SECOND
 from gpucf.errors import GpucfError, InvalidInput, ServerUnreachable
-from gpucf.store import blobs, catalogue, state, upgrade, upkeep
-from gpucf.store.jobs import new_job_of_writes
+from gpucf.store import blobs, descriptions, state, upgrade, upkeep
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.state import Stored
+from gpucf.store.submitting import new_job_of_writes
 from gpucf.validation import SEPARATOR
 from gpucf.writes import Write
 
@@ -66,7 +66,7 @@ class Appender:
             "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else self._receipt_ttl_s,
             **(restore or {}),
         }
-        uploads = _Uploads(self._namespace, catalogue.descriptions(proposal.write))
+        uploads = _Uploads(self._namespace, descriptions.descriptions(proposal.write))
         try:
             receipt, report = yield from self._until_committed(proposal, uploads, identity)
         except GpucfError as error:
@@ -78,7 +78,7 @@ class Appender:
             yield from uploads.discard()
         elif uploads.described:
             with suppress(GpucfError):  # readers find them either way
-                yield from catalogue.merge(self._namespace)
+                yield from descriptions.merge(self._namespace)
         # Format 1's digests are shorter, and are of other bytes.
         if once and len(signed[0]) == len(signature[0]) and signed[0] != signature[0]:
             raise InvalidInput(f"the name {once!r} was already used for a different write")
@@ -145,9 +145,9 @@ class Appender:
 class _Uploads:
     """The parts of a write that are too large for the command that commits it."""
 
-    def __init__(self, namespace: Namespace, descriptions: dict[str, str]) -> None:
+    def __init__(self, namespace: Namespace, by_item: dict[str, str]) -> None:
         self._namespace = namespace
-        self._descriptions = descriptions
+        self._descriptions = by_item
         self._rows: int | None = None
         self.inline = b""
         self.blob: blobs.Upload | None = None
@@ -158,7 +158,7 @@ class _Uploads:
     def send(self, write: Write) -> Operation[bool]:
         """Get ready to commit. Returns whether anything was uploaded."""
         if self.described:  # an earlier batch may be in the way
-            yield from catalogue.merge(self._namespace)
+            yield from descriptions.merge(self._namespace)
         rows = len(write.interactions or ())
         if rows == self._rows:
             return False
@@ -167,8 +167,8 @@ class _Uploads:
         self.inline, self.blob = yield from blobs.upload(
             self._namespace, write, write.kind == "replace"
         )
-        if len(self._descriptions) > catalogue.ITEMS_PER_CALL:
-            self.described = yield from catalogue.upload(self._namespace, self._descriptions)
+        if len(self._descriptions) > descriptions.ITEMS_PER_CALL:
+            self.described = yield from descriptions.upload(self._namespace, self._descriptions)
         if not write.restores:
             self._hidden = write.hidden
         elif write.hidden:
@@ -176,7 +176,7 @@ class _Uploads:
         return bool(self.blob or self.described)
 
     def options(self) -> dict[str, Any]:
-        descriptions = None if self.described else self._descriptions or None
+        inline = None if self.described else self._descriptions or None
         uploads = {"blob": self.blob, "described": self.described, "all_hidden": self._all_hidden}
         return uploads | {"descriptions": descriptions, "hidden": self._hidden or None}
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from gpucf.data.encoding import Buffer
 from gpucf.errors import Overloaded, ServerUnreachable
-from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, chunks, send
 from gpucf.store.room import ROOM_SCRIPT
+from gpucf.store.submitting import new_id
 from gpucf.store.wire import Framed
 from gpucf.writes import Write
 

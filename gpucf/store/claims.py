@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpucf.errors import GpucfError, InvalidInput, JobFailed, NotFound, Overloaded
-from gpucf.store.jobs import BULK, QUEUES, rq_now
 from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, send
 from gpucf.store.payloads import (
@@ -16,6 +15,7 @@ from gpucf.store.payloads import (
     pack_result,
     unpack_error,
 )
+from gpucf.store.submitting import BULK, QUEUES, rq_now
 
 LARGEST_BATCH = 256
 MOST_CRASHES = 4  # the first may be a batch-mate's fault

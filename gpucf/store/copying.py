@@ -7,7 +7,7 @@ from gpucf.admission import State
 from gpucf.data.encoding import Buffer
 from gpucf.data.format_1 import Reading
 from gpucf.errors import InvalidInput, Unavailable
-from gpucf.store import blobs, catalogue, log, schedule, state
+from gpucf.store import blobs, descriptions, log, schedule, state
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
 from gpucf.writes import Write, split
@@ -51,7 +51,7 @@ def copy_of(namespace: Namespace, most_bytes: float) -> Operation[Copy]:
             )
         if not (yield from _read_on(namespace, logged, head.position)):
             continue
-        described = yield from catalogue.read_all(namespace)
+        described = yield from descriptions.read_all(namespace)
         head = yield from _head(namespace)
         if (yield from _read_on(namespace, logged, head.position)):
             found = head.state if head.format > 1 else _as_format_1_read(logged, head.state)

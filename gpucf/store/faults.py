@@ -10,7 +10,7 @@ from redis import exceptions
 from gpucf import errors
 from gpucf.formats import check_format
 from gpucf.store.keys import Namespace
-from gpucf.store.server import disk_fault
+from gpucf.store.server_info import disk_fault
 
 # Every cluster node refuses keys of two slots. INFO, HELLO and CLUSTER may be denied or missing.
 CLUSTER_PROBE = ("EXISTS", "gpucf:a", "gpucf:b")

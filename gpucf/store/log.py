@@ -51,7 +51,7 @@ class Entry(NamedTuple):
         return Write.unpack(packed, time=self.time, settings=self.settings, meaning=self.meaning)
 
 
-class Page(NamedTuple):
+class Stretch(NamedTuple):
     """What follows a position. Where that is gone, the reader starts anew from the snapshot."""
 
     entries: list[Entry]
@@ -65,7 +65,7 @@ class Page(NamedTuple):
     compaction_due: bool
 
 
-def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Page]:
+def read(namespace: Namespace, after: Position, last: Position | None) -> Operation[Stretch]:
     meta_text, starts_anew, found, is_last = yield from _SCRIPT.call(
         "read",
         prefix=namespace.prefix,
@@ -82,7 +82,7 @@ def read(namespace: Namespace, after: Position, last: Position | None) -> Operat
     allowed = max(
         _COMPACTION_SHARE * int(meta.get("snapshot_bytes", 0)), _SMALLEST_COMPACTION_BYTES
     )
-    return Page(
+    return Stretch(
         entries,
         bool(starts_anew),
         is_last=bool(is_last),

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpucf.store.jobs import QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send
+from gpucf.store.submitting import QUEUES
 
 _ALL, _DROPPING = "gpucf:namespaces", "gpucf:dropping"
 _STEPS_PER_TURN = 50  # a worker's heartbeat waits for them

@@ -1,6 +1,6 @@
 """The budget in Redis for results, fresh lists and waiting queries. lua/room.lua keeps to it."""
 
-from gpucf.store import server
+from gpucf.store import server_info
 from gpucf.store.operations import Operation, Script
 
 SMALLEST_BUDGET_BYTES = 1 << 21  # as in room.lua
@@ -10,7 +10,7 @@ ROOM_SCRIPT = Script("room")
 
 def measure() -> Operation[float]:
     """Set the budget by what is free. Returns the share of maxmemory that nothing can give up."""
-    found = server.fields_of((yield [server.MEMORY_INFO])[0])
+    found = server_info.fields_of((yield [server_info.MEMORY_INFO])[0])
     used, buffers, most = (
         int(found.get(name, 0))
         for name in ("used_memory", "mem_not_counted_for_evict", "maxmemory")

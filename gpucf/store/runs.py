@@ -8,12 +8,12 @@ from typing import Any, Literal
 from gpucf.errors import GpucfError, JobFailed, Overloaded, UnknownNamespace
 from gpucf.results import Generation
 from gpucf.store import blobs
-from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.log import Position
 from gpucf.store.operations import Operation, Script, to_json
 from gpucf.store.payloads import unpack_error
 from gpucf.store.state import Sizes
+from gpucf.store.submitting import BULK, new_job
 from gpucf.store.wire import Framed
 from gpucf.writes import Write
 

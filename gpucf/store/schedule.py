@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from gpucf.errors import InvalidInput, UnsupportedFormat
-from gpucf.store.jobs import BULK, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send
+from gpucf.store.submitting import BULK, new_job
 from gpucf.validation import Checked, as_seconds, describe
 
 _NAMES = ("@hourly", "@daily", "@midnight", "@weekly", "@monthly", "@yearly", "@annually")

@@ -9,7 +9,7 @@ import numpy as np
 from gpucf.admission import State
 from gpucf.data.meaning import Meaning
 from gpucf.settings import Settings
-from gpucf.store import server
+from gpucf.store import server_info
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send, to_json
 
@@ -46,8 +46,8 @@ def sizes(namespace: Namespace) -> Operation[Sizes]:
 def read(namespace: Namespace, write_name: str | None = None) -> Operation[Stored]:
     """With the receipt of the named write, if it has one. Refuses a server that may evict data."""
     asking = _SCRIPT.command("state", prefix=namespace.prefix, once=write_name)
-    info, reply = yield [server.MEMORY_INFO, asking]
-    server.refuse_eviction(info)
+    info, reply = yield [server_info.MEMORY_INFO, asking]
+    server_info.refuse_eviction(info)
     settings, meaning, evidence, now, format_, receipt = reply
     return Stored(settings.decode(), meaning.decode(), evidence, int(now), int(format_), receipt)
 

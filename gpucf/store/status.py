@@ -9,7 +9,6 @@ from pydantic import computed_field
 from gpucf.data.meaning import Source
 from gpucf.settings import Feedback
 from gpucf.store import state, upgrade
-from gpucf.store.jobs import INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script
 from gpucf.store.payloads import unpack_outcome
@@ -22,7 +21,8 @@ from gpucf.store.recomputes import (
 )
 from gpucf.store.schedule import Schedule
 from gpucf.store.schedule import parse as parse_schedule
-from gpucf.store.server import ALL_INFO, ServerStatus
+from gpucf.store.server_info import ALL_INFO, ServerStatus
+from gpucf.store.submitting import INTERACTIVE, QUEUES
 
 LONGEST_HEALTHY_WAIT_S = 60
 LONGEST_HEALTHY_LAG_S = 10  # while writes keep coming

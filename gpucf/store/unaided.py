@@ -8,7 +8,7 @@ from gpucf.calls.capping import Cap, reach
 from gpucf.calls.declaring import Query
 from gpucf.calls.rankings import ItemList, ListQuery
 from gpucf.results import Ranking
-from gpucf.store import cache, catalogue
+from gpucf.store import cache, descriptions
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation
 
@@ -21,12 +21,12 @@ def stored_answer(query: Query, namespace: Namespace) -> Operation[object] | Non
 
 @stored_answer.register
 def _(query: lookups.Items, namespace: Namespace) -> Operation[object]:
-    return catalogue.read(namespace, query.ids)
+    return descriptions.read(namespace, query.ids)
 
 
 @stored_answer.register
 def _(query: lookups.HiddenItems, namespace: Namespace) -> Operation[object]:
-    return catalogue.hidden(namespace)
+    return descriptions.hidden(namespace)
 
 
 def cached_lists(
@@ -62,7 +62,7 @@ def within_cap(
     if not (isinstance(query, ItemList) and (most := query.max_per_tag)):
         return lists
     ids = list({id_ for ranking in lists for id_ in ranking.ids})
-    tags = {item.id: item.tags for item in (yield from catalogue.read(namespace, ids))}
+    tags = {item.id: item.tags for item in (yield from descriptions.read(namespace, ids))}
 
     def capped(ranking: Ranking) -> Ranking:
         places = Cap(most, query.depth).walk(map(tags.__getitem__, ranking.ids))
@@ -73,4 +73,4 @@ def within_cap(
 
 
 def titled(namespace: Namespace, lists: Sequence[Ranking | None]) -> Operation[None]:
-    return catalogue.add_titles(namespace, [each for each in lists if each is not None])
+    return descriptions.add_titles(namespace, [each for each in lists if each is not None])

@@ -6,9 +6,9 @@ from typing import Any
 
 from gpucf.errors import UnsupportedFormat
 from gpucf.store import log, namespaces, room
-from gpucf.store.jobs import BULK, INTERACTIVE, new_job
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, Script, send
+from gpucf.store.submitting import BULK, INTERACTIVE, new_job
 
 ERASE_WITHIN_S = 4 * 3600  # and as long again for each attempt that fails
 _NEARLY_FULL = 0.8

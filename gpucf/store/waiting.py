@@ -8,10 +8,10 @@ from typing import Any, Literal, NamedTuple
 
 from gpucf.errors import GpucfError, InvalidInput, ResultTimeout, UnknownJob, UnknownNamespace
 from gpucf.results import Receipt
-from gpucf.store.jobs import JOBS_SCRIPT, Call, first_version_of
 from gpucf.store.keys import Namespace
 from gpucf.store.operations import Operation, send
 from gpucf.store.payloads import unpack_outcome
+from gpucf.store.submitting import JOBS_SCRIPT, Call, first_version_of
 
 JobStatus = Literal["queued", "started", "deferred", "finished", "failed", "canceled"]
 

@@ -12,8 +12,8 @@ from typer.main import get_command
 from gpucf.cli.logs import Logs
 from gpucf.cli.menu import program
 from gpucf.cli.terminal import table
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
+from gpucf_workers.worker_options import WorkerOptions
 from tests.commands import PROGRAM, environment, run_process
 
 COMMANDS = get_command(program()).commands

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from gpucf.cli import upkeep
+from gpucf.cli import tending
 from gpucf.files import read_ratings
 from tests.commands import Commands
 from tests.services import work_off
@@ -146,7 +146,7 @@ def test_schedules(workerless, lone, example):
 
 
 def test_a_recompute_stays_queued_without_a_worker(workerless, server, lone, example, monkeypatch):
-    monkeypatch.setattr(upkeep, "_NO_WORKER_S", 0.1)
+    monkeypatch.setattr(tending, "_NO_WORKER_S", 0.1)
     workerless("load", *example)
     job = workerless.json("recompute", "--no-wait")["job"]
     assert "no worker is running" in workerless.error("recompute")

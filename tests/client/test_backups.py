@@ -17,9 +17,9 @@ from gpucf.archive import read_archive, write_archive
 from gpucf.client import backups
 from gpucf.results import Choice
 from gpucf.store import log
-from gpucf.store.jobs import QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.submitting import QUEUES
 from gpucf.writes import ItemTable
 from gpucf_workers.replica import Replica
 from tests.oracle import EXAMPLE

@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 from gpucf import AsyncClient, Client, GpucfError, InvalidInput, ServerUnreachable, UnsafeServer
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
+from gpucf_workers.worker_options import WorkerOptions
 from tests.oracle import EXAMPLE
 from tests.sentinel import Node, make_certificate
 from tests.services import Server, free_port, work_off

@@ -19,7 +19,7 @@ from gpucf import (
     UnknownJob,
     UnknownNamespace,
 )
-from gpucf.store import catalogue, waiting
+from gpucf.store import descriptions, waiting
 from tests.oracle import EXAMPLE, Oracle, assert_matches, random_ratings
 from tests.services import work_off
 from tests.strategies import writes
@@ -219,7 +219,7 @@ def test_a_load_is_one_write_and_its_titles_leave_the_tags(client, monkeypatch):
     assert (receipt.version, client.settings().cache.size) == (1, 7)
     assert "feedback: implicit" in receipt.report[-1]
     for most in (2000, 1):
-        monkeypatch.setattr(catalogue, "ITEMS_PER_CALL", most)
+        monkeypatch.setattr(descriptions, "ITEMS_PER_CALL", most)
         client.rate_many(orders([f"Tea {most}", "Cup"]))
         assert client.items(["tea", "mug"]) == [
             ("tea", f"Tea {most}", ("drinks",)),

@@ -126,7 +126,7 @@ def test_new_products(both):
 
 
 def test_whole_tables(both, monkeypatch):
-    monkeypatch.setattr("gpucf.kernels.gpu.backend.SMALL_BATCH", 8)
+    monkeypatch.setattr("gpucf.kernels.gpu.triton_backend.SMALL_BATCH", 8)
     pair = both(STARS)
     for name in ("all_recommendations", "all_similar_users", "all_similar_items"):
         assert_alike(pair, lambda r, name=name: getattr(r, name)(ALL), name)

@@ -15,8 +15,8 @@ from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.operands import Sparse
 from gpucf.store.link import Link
 from gpucf_workers import executor
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.shards import ShardRun
+from gpucf_workers.worker_options import WorkerOptions
 from tests.cuda.comparing import ALL, STARS, VIEWS, assert_alike
 from tests.pretend_cuda import counting
 from tests.pretend_cuda.memory import allocator
@@ -116,7 +116,7 @@ def test_tune_waits_for_its_own_device():
 def prepared(monkeypatch):
     """Names each pass over a right operand, in runs that are all bulk and all have a head."""
     from gpucf.engine import scores
-    from gpucf.kernels.gpu import backend, bulk, plan, survey
+    from gpucf.kernels.gpu import bulk, plan, survey, triton_backend
 
     def noting(module, name):
         real = getattr(module, name)
@@ -127,7 +127,7 @@ def prepared(monkeypatch):
     for module, name in ((survey, "_survey_columns"), (bulk, "scaled_right"), (bulk, "Head")):
         noting(module, name)
     noting(scores, "stacked")
-    monkeypatch.setattr(backend, "SMALL_BATCH", 0)
+    monkeypatch.setattr(triton_backend, "SMALL_BATCH", 0)
     monkeypatch.setattr(plan, "MULTIPLY_PS", 0)
     return passes
 

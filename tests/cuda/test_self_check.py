@@ -9,8 +9,8 @@ import torch
 from gpucf import InvalidInput
 from gpucf.kernels import checking, timing
 from gpucf.kernels.choose import choose_backend, place
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.worker import Worker
+from gpucf_workers.worker_options import WorkerOptions
 from tests.commands import Commands
 from tests.cuda.faults import KERNELS, break_card, break_kernel, do_nothing, fail, make_it_a_t4
 from tests.pretend_cuda import counting, tensors

@@ -16,7 +16,7 @@ from gpucf.data.times import SECOND
 from gpucf.engine.listing import answer_all
 from gpucf.engine.matrix import Matrix
 from gpucf.engine.model import Model
-from gpucf.engine.rows import Rows
+from gpucf.engine.orientation import Rows
 from gpucf.kernels.choose import choose_backend
 from gpucf.loads import Writes
 from gpucf.settings import Settings

@@ -7,7 +7,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender
-from gpucf.engine.tables import adopt_table, labelled_table
+from gpucf.engine.labelled import adopt_table, labelled_table
 from tests.pretend_cuda import counting, pretend_cuda
 
 BLEND = {"nearby_share": 0.5, "ease_share": 1, "trend": 1, "recency": 0.5}

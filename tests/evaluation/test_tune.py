@@ -9,7 +9,7 @@ from gpucf.engine.choosing.holdout import Holdout
 from gpucf.engine.choosing.splits import Protocol
 from gpucf.engine.choosing.trials import Trials
 from gpucf.evaluation import budget
-from gpucf.evaluation.sources import whole_of
+from gpucf.evaluation.parting import whole_of
 from gpucf.kernels.choose import choose_backend
 from tests.oracle import random_ratings
 

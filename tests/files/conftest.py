@@ -1,7 +1,7 @@
 import pytest
 
 from gpucf.files import read_ratings
-from gpucf.files.options import Flags
+from gpucf.files.read_options import Flags
 
 
 @pytest.fixture

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from gpucf import Client
-from gpucf.store.jobs import new_id
 from gpucf.store.keys import Namespace
-from gpucf_workers.options import WorkerOptions
+from gpucf.store.submitting import new_id
 from gpucf_workers.worker import Worker
+from gpucf_workers.worker_options import WorkerOptions
 from tests.http.browsing import NARROW
 from tests.http.servers import serving
 from tests.oracle import EXAMPLE

@@ -2,7 +2,7 @@ import httpx
 import pytest
 
 from gpucf import InvalidInput
-from gpucf.http.options import ServerOptions
+from gpucf.http.server_options import ServerOptions
 from gpucf.loads import Writes
 
 READER = {"Authorization": "Bearer read-secret"}

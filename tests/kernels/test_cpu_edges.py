@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import torch
 
-from gpucf.kernels.cpu import by_rows, planning, tiles
+from gpucf.kernels.cpu import by_rows, cost_model, tiles
 from gpucf.kernels.cpu.by_rows import SCAN_RATIO, rules_of
-from gpucf.kernels.cpu.lanes import HALF_LINE, LANES, LINE
+from gpucf.kernels.cpu.cost_model import Path
 from gpucf.kernels.cpu.packing import most_first
-from gpucf.kernels.cpu.planning import Path
 from gpucf.kernels.cpu.preparing import prepared
 from gpucf.kernels.cpu.row_dots import MERGED_AT_ONCE, RUNS_AT_ONCE
+from gpucf.kernels.cpu.simd import HALF_LINE, LANES, LINE
 from gpucf.kernels.cpu.views import factors_of
 from gpucf.kernels.operands import Product
 from tests.kernels import cases
@@ -86,7 +86,7 @@ def test_masks_hold_whether_or_not_they_bar_entries(path, least, barred):
 @pytest.mark.parametrize("width", [2 * LANES - 1, 2 * LANES, 5 * LANES + 1, 900])
 def test_tiles_are_filled_in_slabs(monkeypatch, path, width):
     monkeypatch.setattr(tiles, "SLAB", LANES)
-    monkeypatch.setattr(planning, "LAYOUT", tiles.Layout(LANES, 9, 0.7))
+    monkeypatch.setattr(cost_model, "LAYOUT", tiles.Layout(LANES, 9, 0.7))
     rng = np.random.default_rng(width)
     product = cases.random_cosines(rng, 100, width, rng.uniform(0.4, 1, width))
     check(path, product, torch.arange(100), cases.selection(100, 7, rng))

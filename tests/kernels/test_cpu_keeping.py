@@ -8,9 +8,9 @@ import pytest
 import torch
 
 from gpucf.kernels import keeping
-from gpucf.kernels.cpu import NumbaBackend, by_tiles, planning, preparing
-from gpucf.kernels.cpu.lanes import LANES
-from gpucf.kernels.cpu.planning import Path
+from gpucf.kernels.cpu import NumbaBackend, by_tiles, cost_model, preparing
+from gpucf.kernels.cpu.cost_model import Path
+from gpucf.kernels.cpu.simd import LANES
 from gpucf.kernels.cpu.tiles import Layout
 from gpucf.kernels.transfer import CPU
 from tests.kernels import cases, oracle
@@ -25,14 +25,14 @@ def passes(monkeypatch):
     for module, name in ((preparing, "_copy"), (by_tiles, "hold")):
         real = getattr(module, name)
         monkeypatch.setattr(module, name, lambda *given, real=real: made.append(1) or real(*given))
-    monkeypatch.setattr(planning, "_SMALL_BATCH", 0)
-    monkeypatch.setattr(planning, "LAYOUT", Layout(LANES, 16))
+    monkeypatch.setattr(cost_model, "_SMALL_BATCH", 0)
+    monkeypatch.setattr(cost_model, "LAYOUT", Layout(LANES, 16))
     return made
 
 
 @pytest.fixture(params=PATHS)
 def path(request, monkeypatch):
-    monkeypatch.setattr(planning, "choose_path", lambda *_: request.param)
+    monkeypatch.setattr(cost_model, "choose_path", lambda *_: request.param)
     return request.param
 
 

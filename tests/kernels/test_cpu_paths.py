@@ -7,11 +7,11 @@ import pytest
 import torch
 
 from gpucf.kernels import progress
-from gpucf.kernels.cpu import NumbaBackend, by_rows, planning, threads
+from gpucf.kernels.cpu import NumbaBackend, by_rows, cost_model, threads
 from gpucf.kernels.cpu.by_rows import rules_of
-from gpucf.kernels.cpu.lanes import LANES
-from gpucf.kernels.cpu.planning import Path
+from gpucf.kernels.cpu.cost_model import Path
 from gpucf.kernels.cpu.preparing import prepared
+from gpucf.kernels.cpu.simd import LANES
 from gpucf.kernels.cpu.tiles import FLOAT32_TERMS, Layout, tile_bytes
 from gpucf.kernels.cpu.views import factors_of, matrix_of
 from gpucf.kernels.operands import Product, Sparse, TopK
@@ -36,13 +36,13 @@ def three_busy_threads(monkeypatch):
 
 @pytest.fixture(params=LAYOUTS)
 def layout(request, monkeypatch):
-    monkeypatch.setattr(planning, "LAYOUT", LAYOUTS[request.param])
-    return planning.LAYOUT
+    monkeypatch.setattr(cost_model, "LAYOUT", LAYOUTS[request.param])
+    return cost_model.LAYOUT
 
 
 def top_k(path, product, rows, selection, memory_bytes=PLENTY):
     operands = factors_of(product), rows.numpy(), rules_of(selection)
-    return TopK(*map(torch.from_numpy, planning.top_k(*operands, memory_bytes, path)))
+    return TopK(*map(torch.from_numpy, cost_model.top_k(*operands, memory_bytes, path)))
 
 
 def check(path, product, rows, selection, memory_bytes=PLENTY):
@@ -191,8 +191,8 @@ def test_bulk_work_survives_empty_operands(inner, width, memory_bytes):
 def planned(product, rows, memory_bytes=PLENTY, **options):
     factors, rows = factors_of(product), rows.numpy()
     rules = rules_of(cases.selection(product.right.width, 10, **options))
-    products = planning.products_by_row(factors, rows)
-    return planning.choose_path(factors, rows, rules, products, memory_bytes)
+    products = cost_model.products_by_row(factors, rows)
+    return cost_model.choose_path(factors, rows, rules, products, memory_bytes)
 
 
 def test_dense_data_goes_by_tiles_and_is_mirrored_if_most_rows_are_wanted():
@@ -212,7 +212,7 @@ def test_sparse_data_goes_by_rows():
 
 def test_less_memory_means_leaner_paths():
     product, rows = twins(10_000, 50, 1.0), torch.arange(10_000)
-    beside_board = tile_bytes(matrix_of(product.left), planning.LAYOUT)
+    beside_board = tile_bytes(matrix_of(product.left), cost_model.LAYOUT)
     assert planned(product, rows, beside_board + 3_000_000) is Path.TILES
     assert planned(product, rows, beside_board) in ROW_PATHS
     assert planned(product, rows, 1_000_000) is Path.ROWS
@@ -229,7 +229,7 @@ def test_tiles_leave_filters_and_tiny_values_to_rows():
 
 @pytest.mark.parametrize("path", Path)
 def test_progress_adds_up_to_the_rows_and_can_end_the_work(path, monkeypatch):
-    monkeypatch.setattr(planning, "LAYOUT", LAYOUTS["mixed"])
+    monkeypatch.setattr(cost_model, "LAYOUT", LAYOUTS["mixed"])
     product = cases.random_cosines(np.random.default_rng(0), 3 * TILE, 20, 0.5)
     rows, selection, done = torch.arange(3 * TILE), cases.selection(3 * TILE, 5), []
     with progress.listening(done.append):

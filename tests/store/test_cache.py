@@ -4,9 +4,9 @@ import pytest
 
 from gpucf import Ranking
 from gpucf.store import cache
+from gpucf.store.cache_writing import CacheAt
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.lists import CacheAt
 from gpucf.store.log import Position
 from gpucf.store.state import Sizes
 from tests.oracle import EXAMPLE

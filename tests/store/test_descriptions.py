@@ -3,7 +3,7 @@
 import pytest
 
 from gpucf import Client
-from gpucf.store import catalogue
+from gpucf.store import descriptions
 from tests.faults import Proxy
 from tests.oracle import EXAMPLE, FILMS
 from tests.services import work_off
@@ -25,11 +25,11 @@ def test_no_command_carries_a_whole_large_batch(server, lone):
 @pytest.fixture
 def unmerged(server, lone, monkeypatch):
     """Its writer went away before merging."""
-    monkeypatch.setattr(catalogue, "ITEMS_PER_CALL", 2)
+    monkeypatch.setattr(descriptions, "ITEMS_PER_CALL", 2)
     lone.rate_many(EXAMPLE)
     lone.describe_items([(FILMS[0], "first"), (FILMS[1], "first")])
     with monkeypatch.context() as patch:
-        patch.setattr(catalogue, "merge", lambda _: iter(()))
+        patch.setattr(descriptions, "merge", lambda _: iter(()))
         lone.describe_items([(film, "large", ["tag"]) for film in FILMS[1:]])
     assert server.redis.exists("gpucf:ns:default:items:unmerged")
 

@@ -2,8 +2,8 @@ import pytest
 from rq.suspension import resume, suspend
 
 from gpucf import JobFailed, UnknownId
-from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.recomputes import describe_scores
+from gpucf.store.submitting import BULK, INTERACTIVE
 from tests.oracle import EXAMPLE
 from tests.services import wait_until, work_off
 from tests.timeline import fads

@@ -2,7 +2,7 @@
 
 from gpucf.store.link import Link
 from gpucf_workers.executor import Executor
-from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker_options import WorkerOptions
 
 
 class Lanes:

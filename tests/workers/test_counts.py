@@ -5,7 +5,7 @@ import random
 import pytest
 
 from gpucf.engine import model
-from gpucf.store.jobs import QUEUES
+from gpucf.store.submitting import QUEUES
 from tests.workers.lanes import Lanes
 
 

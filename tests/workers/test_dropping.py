@@ -8,9 +8,9 @@ import pytest
 
 from gpucf import Unavailable, UnknownNamespace
 from gpucf.store import namespaces, upkeep
-from gpucf.store.jobs import QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.submitting import QUEUES
 from gpucf_workers import replicas
 from tests.oracle import EXAMPLE
 from tests.services import wait_until

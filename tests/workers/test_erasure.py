@@ -4,8 +4,8 @@ import pytest
 
 from gpucf import Client, ResultTimeout, UnknownNamespace
 from gpucf.store import log, upkeep
-from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.link import Link
+from gpucf.store.submitting import BULK, INTERACTIVE
 from tests.services import Server, work_off
 from tests.workers.lanes import Lanes
 from tests.workers.lists import PREFIX, ROWS, USERS

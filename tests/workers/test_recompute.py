@@ -5,14 +5,14 @@ from rq import Queue
 
 from gpucf import JobFailed, Overloaded
 from gpucf.engine.methods import user
-from gpucf.kernels.cpu import planning, preparing
+from gpucf.kernels.cpu import cost_model, preparing
 from gpucf.store import appending, runs, upkeep
-from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.submitting import BULK
 from gpucf_workers.executor import Executor
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.shards import ShardRun
+from gpucf_workers.worker_options import WorkerOptions
 from tests.faults import Proxy, step_of
 from tests.oracle import random_ratings
 from tests.services import work_off
@@ -102,8 +102,8 @@ def test_the_first_shard_finds_the_neighbours_for_workers_that_number_users_othe
 @pytest.mark.parametrize("method", ["user", "item"])
 def test_a_worker_prepares_each_operand_once_for_all_its_shards(server, lone, monkeypatch, method):
     copies, copy = [], preparing._copy
-    monkeypatch.setattr(planning, "_SMALL_BATCH", 0)
-    monkeypatch.setattr(planning, "choose_path", lambda *_: planning.Path.PREPARED_ROWS)
+    monkeypatch.setattr(cost_model, "_SMALL_BATCH", 0)
+    monkeypatch.setattr(cost_model, "choose_path", lambda *_: cost_model.Path.PREPARED_ROWS)
     lone.rate_many(ROWS, settings={"recommend.method": method, "cache.size": 1})
     job, worker = lone.recompute(), Lanes(server, (BULK,))
     worker.run(worker.claim())

@@ -7,8 +7,8 @@ from gpucf import Client, InvalidInput, JobFailed, Overloaded, UnknownJob
 from gpucf.data.interactions import Interactions
 from gpucf.store import room, upkeep
 from gpucf.store.claims import MOST_CRASHES
-from gpucf.store.jobs import QUEUES
 from gpucf.store.link import Link
+from gpucf.store.submitting import QUEUES
 from gpucf_workers import sizing
 from gpucf_workers.batching import Batcher
 from tests.services import wait_until, work_off

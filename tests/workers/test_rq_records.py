@@ -7,10 +7,10 @@ from rq.serializers import JSONSerializer
 from rq.suspension import resume, suspend
 
 from gpucf import Client, ResultTimeout, UnknownId
-from gpucf.store.jobs import INTERACTIVE
 from gpucf.store.link import Link
+from gpucf.store.submitting import INTERACTIVE
 from gpucf_workers import jobs
-from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker_options import WorkerOptions
 from tests.oracle import EXAMPLE
 from tests.services import work_off
 from tests.workers.lanes import Lanes

@@ -5,7 +5,7 @@ from rq import Callback, Queue
 from rq.serializers import JSONSerializer
 
 from gpucf import Recommender
-from gpucf.store.jobs import INTERACTIVE
+from gpucf.store.submitting import INTERACTIVE
 from tests.oracle import EXAMPLE
 from tests.services import wait_until, work_off
 from tests.workers.lists import ROWS, assert_published, leftovers

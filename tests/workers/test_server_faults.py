@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from gpucf import Client, JobFailed, ServerUnreachable, UnknownNamespace
-from gpucf.store import appending, blobs, catalogue
+from gpucf.store import appending, blobs, descriptions
 from tests.faults import EveryRoundTripOnce, Proxy, step_of
 from tests.oracle import Oracle
 from tests.services import DURABLE, Server, wait_until, work_off
@@ -26,7 +26,7 @@ def server(request):
 def small_uploads(monkeypatch):
     monkeypatch.setattr(blobs, "LARGEST_INLINE_BYTES", 500)
     monkeypatch.setattr(blobs, "_CHUNK_BYTES", 1000)
-    monkeypatch.setattr(catalogue, "ITEMS_PER_CALL", 2)
+    monkeypatch.setattr(descriptions, "ITEMS_PER_CALL", 2)
 
 
 def write_every_kind(client):

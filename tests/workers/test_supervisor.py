@@ -7,13 +7,13 @@ import pytest
 
 from gpucf import Client, InvalidInput, Unavailable
 from gpucf.store.address import private_url
-from gpucf.store.jobs import BULK
 from gpucf.store.link import Link
+from gpucf.store.submitting import BULK
 from gpucf_workers import placement, server_process
 from gpucf_workers.child import Child
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.private_server import PrivateServer
 from gpucf_workers.supervisor import Supervisor
+from gpucf_workers.worker_options import WorkerOptions
 from tests.commands import Up, is_gone, run_process
 from tests.services import ready_workers, wait_until
 

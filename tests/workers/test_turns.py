@@ -11,9 +11,9 @@ from gpucf.engine.audience import Audience
 from gpucf.engine.methods.item import Item
 from gpucf.kernels.choose import choose_backend
 from gpucf.store import claims, log
-from gpucf.store.jobs import BULK, INTERACTIVE, QUEUES
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.submitting import BULK, INTERACTIVE, QUEUES
 from gpucf_workers import following
 from gpucf_workers.batching import Batcher
 from gpucf_workers.replica import Replica

@@ -7,10 +7,10 @@ from pytest import approx
 
 from gpucf import InvalidInput, Recommender
 from gpucf.engine.model import Model
-from gpucf.store.jobs import BULK
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.runs import Run
+from gpucf.store.submitting import BULK
 from gpucf_workers import planning
 from gpucf_workers.planning import Work, cuts
 from tests.oracle import random_ratings

@@ -15,15 +15,15 @@ import torch
 from gpucf.errors import GpucfError, InvalidInput, JobFailed, ServerUnreachable
 from gpucf.kernels.choose import place
 from gpucf.store.claims import Claimed
-from gpucf.store.jobs import BULK, Call
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
+from gpucf.store.submitting import BULK, Call
 from gpucf_workers.following import follow_up, keep_up
 from gpucf_workers.jobs import ALLOWED, Context, Outcomes
 from gpucf_workers.memory import Memory
-from gpucf_workers.options import WorkerOptions
 from gpucf_workers.placement import usable_cores
 from gpucf_workers.replicas import Replicas
+from gpucf_workers.worker_options import WorkerOptions
 
 logger = logging.getLogger(__name__)
 

@@ -15,11 +15,11 @@ from gpucf.engine.model import REFIT_SHARE
 from gpucf.errors import GpucfError, ServerUnreachable
 from gpucf.results import Generation, Receipt
 from gpucf.store import room, upkeep
+from gpucf.store.cache_writing import sweep
 from gpucf.store.claims import Claimed
-from gpucf.store.jobs import new_id
 from gpucf.store.link import Link
-from gpucf.store.lists import sweep
 from gpucf.store.runs import Run, Superseded, bulk_devices
+from gpucf.store.submitting import new_id
 from gpucf.validation import as_ids
 from gpucf_workers.batching import Batcher
 from gpucf_workers.following import follow_up

@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, variable
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.lanes import LINE, load_line, store
+from gpucf.kernels.cpu.simd import LINE, load_line, store
 from gpucf.kernels.cpu.views import Array
 from gpucf.results import RankingTable
 from gpucf.store import cache

@@ -15,11 +15,11 @@ from gpucf.engine.model import Model
 from gpucf.errors import JobFailed
 from gpucf.kernels.backend import Backend
 from gpucf.settings import Settings
-from gpucf.store import blobs, catalogue, log, upgrade
+from gpucf.store import blobs, descriptions, log, upgrade
+from gpucf.store.cache_writing import CacheAt
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.lists import CacheAt
-from gpucf.store.log import Entry, Page, Position
+from gpucf.store.log import Entry, Position, Stretch
 from gpucf.store.runs import Superseded
 from gpucf.store.state import Sizes
 from gpucf.writes import Write
@@ -137,23 +137,28 @@ class Replica:
         while restarts < _MOST_RESTARTS:
             if last is not None and self.position[:2] > last[:2]:
                 raise Superseded
-            page = self._link.run(log.read(self.namespace, self.position, last))
-            self.compaction_due, self.snapshot_version = page.compaction_due, page.snapshot_version
-            version = page.version if version is None else version  # a stream has no end to reach
-            if page.format == 1:
+            stretch = self._link.run(log.read(self.namespace, self.position, last))
+            self.compaction_due, self.snapshot_version = (
+                stretch.compaction_due,
+                stretch.snapshot_version,
+            )
+            version = (
+                stretch.version if version is None else version
+            )  # a stream has no end to reach
+            if stretch.format == 1:
                 self._link.run(upgrade.from_format_1(self.namespace))
                 continue
-            if page.starts_anew:
+            if stretch.starts_anew:
                 self.clear()  # first, so that two copies are never held
                 restarts += 1
-            if page.entries and self._make_room:
-                self._make_room(self.namespace, page.pairs)
-            if not self._apply(page):
+            if stretch.entries and self._make_room:
+                self._make_room(self.namespace, stretch.pairs)
+            if not self._apply(stretch):
                 self.clear()
-                restarts += not page.starts_anew
+                restarts += not stretch.starts_anew
                 continue
-            self._report(page.reported)
-            if page.is_last or (last is None and self.position.version > version):
+            self._report(stretch.reported)
+            if stretch.is_last or (last is None and self.position.version > version):
                 if last is not None and self.position != last:
                     raise Superseded
                 return
@@ -178,19 +183,19 @@ class Replica:
             self._link.run(self.cache.report(*aftermath(self.model.matrix, self._unreported)))
         self._unreported = []
 
-    def _apply(self, page: Page) -> bool:
+    def _apply(self, stretch: Stretch) -> bool:
         """False if an entry's blob has been freed."""
         writes: list[Write] = []
-        if len(page.entries) > 1:
+        if len(stretch.entries) > 1:
             self.crowded_at = time.monotonic()
-        if page.entries and self.position == Position():
-            writes = self._link.run(catalogue.read_all(self.namespace))
-        for entry in page.entries:
+        if stretch.entries and self.position == Position():
+            writes = self._link.run(descriptions.read_all(self.namespace))
+        for entry in stretch.entries:
             if (write := self._write_of(entry)) is None:
                 return False
-            writes.append(replace(write, kind="replace") if page.starts_anew else write)
+            writes.append(replace(write, kind="replace") if stretch.starts_anew else write)
             del write
-            if entry.blob or entry is page.entries[-1]:  # one blob at a time
+            if entry.blob or entry is stretch.entries[-1]:  # one blob at a time
                 self._advance(entry.position, writes)
                 writes = []
         return True

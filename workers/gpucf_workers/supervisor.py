@@ -14,13 +14,13 @@ from gpucf.errors import GpucfError, Unavailable
 from gpucf.store import state, status
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
-from gpucf.store.server import DISK_IS_FULL
+from gpucf.store.server_info import DISK_IS_FULL
 from gpucf.store.status import WorkerStatus
 from gpucf_workers.child import Child, wait_for
 from gpucf_workers.disk_guard import is_failed_write
-from gpucf_workers.options import WorkerOptions, new_worker_name
 from gpucf_workers.placement import Place
 from gpucf_workers.private_server import PrivateServer
+from gpucf_workers.worker_options import WorkerOptions, new_worker_name
 
 logger = logging.getLogger(__name__)
 

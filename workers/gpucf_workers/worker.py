@@ -21,13 +21,13 @@ from rq.utils import now
 from gpucf.errors import GpucfError, Unavailable
 from gpucf.store import schedule, state, upkeep
 from gpucf.store.claims import LANES, Claimed
-from gpucf.store.jobs import BULK, INTERACTIVE
 from gpucf.store.keys import Namespace
 from gpucf.store.link import Link
 from gpucf.store.status import WorkerStatus
+from gpucf.store.submitting import BULK, INTERACTIVE
+from gpucf_workers.job_metrics import Metrics
 from gpucf_workers.lanes import Lanes, Stopping
-from gpucf_workers.metrics import Metrics
-from gpucf_workers.options import WorkerOptions
+from gpucf_workers.worker_options import WorkerOptions
 
 if TYPE_CHECKING:
     from gpucf_workers.executor import Executor

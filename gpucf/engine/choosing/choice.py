@@ -12,8 +12,8 @@ from gpucf.engine.choosing.holdout import Holdout, Values, margin_of
 from gpucf.engine.choosing.search import Search
 from gpucf.engine.choosing.splits import Protocol, rounds
 from gpucf.engine.choosing.trials import Keys, Trials
+from gpucf.engine.labelled import labelled_table
 from gpucf.engine.model import Model
-from gpucf.engine.tables import labelled_table
 from gpucf.results import Choice
 from gpucf.writes import Write
 

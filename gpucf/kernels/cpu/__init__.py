@@ -1,5 +1,5 @@
 """The primitives as Numba kernels, over NumPy views of the tensors."""
 
-from gpucf.kernels.cpu.backend import NumbaBackend
+from gpucf.kernels.cpu.numba_backend import NumbaBackend
 
 __all__ = ["NumbaBackend"]

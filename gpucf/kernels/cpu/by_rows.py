@@ -11,18 +11,18 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucf.kernels import progress
+from gpucf.kernels.cpu.bitonic import WORST_KEY
 from gpucf.kernels.cpu.compiling import inlined, kernel, variable
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
-from gpucf.kernels.cpu.lanes import LANES, above, larger, load, multiply, store
-from gpucf.kernels.cpu.ranking import (
+from gpucf.kernels.cpu.row_dots import add_dots, add_runs, list_dots
+from gpucf.kernels.cpu.selecting import (
     bar_for,
     just_below,
     keep_best,
     key_of,
     write_best,
 )
-from gpucf.kernels.cpu.row_dots import add_dots, add_runs, list_dots
-from gpucf.kernels.cpu.sorting import WORST_KEY
+from gpucf.kernels.cpu.simd import LANES, above, larger, load, multiply, store
 from gpucf.kernels.cpu.surveying import prefetch_bounds, shape_for_lists, survey
 from gpucf.kernels.cpu.threads import Span, share
 from gpucf.kernels.cpu.views import (

@@ -14,9 +14,9 @@ from gpucf.kernels import progress
 from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import exchange, give_way, lowest_bit, pointer, prefetch, publish
-from gpucf.kernels.cpu.lanes import LANES, above, load, multiply, multiply_add
 from gpucf.kernels.cpu.packing import most_first
-from gpucf.kernels.cpu.ranking import keep_best, key_of, score_in, write_best
+from gpucf.kernels.cpu.selecting import keep_best, key_of, score_in, write_best
+from gpucf.kernels.cpu.simd import LANES, above, load, multiply, multiply_add
 from gpucf.kernels.cpu.threads import Span, for_each, share, spans_of
 from gpucf.kernels.cpu.tiles import (
     Group,
@@ -28,7 +28,7 @@ from gpucf.kernels.cpu.tiles import (
     set_head_dots,
 )
 from gpucf.kernels.cpu.views import Array, Factors, Matrix, aligned_zeros, rows_of, score_of
-from gpucf.kernels.keeping import NO_SHELF, Shelf
+from gpucf.kernels.keeping import NO_SLOT, Slot
 
 _LOCKED = -1
 _MARGIN = 1 - 1e-6  # quick tests ask a little less than the k-th score, so as to keep its ties
@@ -83,7 +83,7 @@ def top_k_by_tiles(
     layout: Layout,
     columns: Array,
     scores: Array,
-    shelf: Shelf = NO_SHELF,
+    slot: Slot = NO_SLOT,
 ) -> None:
     counts = factors.left.ends - factors.left.starts
     order = most_first(counts)
@@ -103,14 +103,14 @@ def top_k_by_tiles(
     )
     costs = _STREAMED_ROW_COST + _STREAMED_ENTRY_COST * counts[order[streamed]]
     filled = int(np.count_nonzero(counts))
-    kept = shelf.reused(_KeptTiles, "tiles", factors.inner_weights)
+    kept = slot.reused(_KeptTiles, "tiles", factors.inner_weights)
     # Backwards, a row first meets rows of about its own length, which raise its bar soonest.
     for first in reversed(range(0, filled, layout.tile_rows)):
         start = first if mirrored else 0
         spans = [(start + a, start + b) for a, b in spans_of(costs[start:])]
         if (tile := kept.get(first)) is None:
             tile = hold(table.matrix, factors.inner_weights, first, layout)
-            if kept.size_bytes + tile.size_bytes <= shelf.room_bytes:
+            if kept.size_bytes + tile.size_bytes <= slot.room_bytes:
                 kept[first] = tile
         share(spans, partial(_stream_spans, table, tile, board, layout))
         del tile  # before the next one is built

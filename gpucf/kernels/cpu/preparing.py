@@ -12,11 +12,11 @@ import numpy as np
 from gpucf.kernels.cpu.by_rows import Rules
 from gpucf.kernels.cpu.compiling import kernel
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.lanes import LANES
 from gpucf.kernels.cpu.packing import bounds_of, column_counts, most_first, packed
+from gpucf.kernels.cpu.simd import LANES
 from gpucf.kernels.cpu.threads import Span, for_each, spans_of
 from gpucf.kernels.cpu.views import NO_FLOATS, Array, Factors, Matrix, entry, row_offset, weight_of
-from gpucf.kernels.keeping import NO_SHELF, Shelf
+from gpucf.kernels.keeping import NO_SLOT, Slot
 
 Scales = tuple[Array, Array]  # of the rows and of the columns
 
@@ -40,7 +40,7 @@ class _Copy(NamedTuple):
 
 
 def prepared(
-    factors: Factors, rules: Rules, memory_bytes: int, shelf: Shelf = NO_SHELF
+    factors: Factors, rules: Rules, memory_bytes: int, slot: Slot = NO_SLOT
 ) -> tuple[Factors, Rules]:
     lengths, allowed, folded = factors.column_lengths, rules.allowed, NO_FLOATS
     if not factors.shrink:
@@ -49,7 +49,7 @@ def prepared(
     if len(allowed) and not rules.least:  # a score of 0 is never above the floor
         folded, allowed = allowed * (folded if len(folded) else 1.0), allowed[:0]
     scales = factors.inner_weights, folded
-    copy = shelf.reused(lambda: _copy(factors.right, scales, memory_bytes), "rows", *scales)
+    copy = slot.reused(lambda: _copy(factors.right, scales, memory_bytes), "rows", *scales)
     if len(rules.factors):
         rules = rules._replace(factors=rules.factors[copy.order])
     lengths, allowed = (part[copy.order] if len(part) else part for part in (lengths, allowed))

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, subroutine
 from gpucf.kernels.cpu.intrinsics import lowest_bit, pointer, prefetch
-from gpucf.kernels.cpu.lanes import (
+from gpucf.kernels.cpu.simd import (
     HALF_LINE,
     LANES,
     LINE,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
-from gpucf.kernels.cpu.lanes import HALF_LINE, LANES, LINE
+from gpucf.kernels.cpu.simd import HALF_LINE, LANES, LINE
 from gpucf.kernels.cpu.views import Array, Factors, Matrix, entry, row_offset, weight_of
 
 LOOK_AHEAD = 4  # lists between asking for one and using it

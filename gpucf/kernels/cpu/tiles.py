@@ -12,8 +12,8 @@ import torch
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine
 from gpucf.kernels.cpu.intrinsics import pointer, prefetch
-from gpucf.kernels.cpu.lanes import LANES, LINE, broadcast, load, multiply_add, store
 from gpucf.kernels.cpu.packing import bounds_of, counts_by_part, most_first, places_by_part, split
+from gpucf.kernels.cpu.simd import LANES, LINE, broadcast, load, multiply_add, store
 from gpucf.kernels.cpu.surveying import LOOK_AHEAD
 from gpucf.kernels.cpu.threads import for_each
 from gpucf.kernels.cpu.views import (

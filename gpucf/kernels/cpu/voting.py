@@ -8,8 +8,8 @@ import numpy as np
 
 from gpucf.kernels.cpu.compiling import inlined, kernel, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.ranking import keep_best
 from gpucf.kernels.cpu.row_dots import add_dots
+from gpucf.kernels.cpu.selecting import keep_best
 from gpucf.kernels.cpu.surveying import count_products, products_in_row, shape_for_lists, survey
 from gpucf.kernels.cpu.threads import Span, share, spans_of
 from gpucf.kernels.cpu.views import (

@@ -7,8 +7,8 @@ import pytest
 import torch
 from numpy.testing import assert_array_equal
 
-from gpucf.kernels.gpu import backend as entry
 from gpucf.kernels.gpu import bulk, head, plan, ranker
+from gpucf.kernels.gpu import triton_backend as entry
 from gpucf.kernels.operands import Product
 from tests.kernels import cases, oracle
 from tests.kernels.cases import cosines, selection, sparse, top_k

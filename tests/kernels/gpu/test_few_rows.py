@@ -56,7 +56,7 @@ def test_a_wide_row_is_narrowed_in_rounds(backend, monkeypatch):
 
 
 def test_many_rows_that_are_read_where_they_lie_report_their_progress(device, monkeypatch):
-    monkeypatch.setattr("gpucf.kernels.gpu.backend.SMALL_BATCH", 0)
+    monkeypatch.setattr("gpucf.kernels.gpu.triton_backend.SMALL_BATCH", 0)
     product, done = cases.random_product(np.random.default_rng(0), 3, 4, 5, 0.8), []
     backend = choose_backend(device, "triton", 1)  # no room for a bulk run's copy
     with progress.listening(done.append):

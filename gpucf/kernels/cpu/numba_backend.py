@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from gpucf.kernels import keeping
-from gpucf.kernels.cpu import merging, packing, voting
+from gpucf.kernels.cpu import merging_in_place, packing, voting
 from gpucf.kernels.cpu.by_rows import rules_of
-from gpucf.kernels.cpu.planning import Path, top_k
+from gpucf.kernels.cpu.cost_model import Path, top_k
 from gpucf.kernels.cpu.views import Matrix, array_of, factors_of, matrix_of
 from gpucf.kernels.operands import NeighbourSums, Product, Selection, Sparse, TopK
 
@@ -30,11 +30,11 @@ class NumbaBackend:
         return self._memory_bytes
 
     def top_k(self, product: Product, rows: Tensor, selection: Selection) -> TopK:
-        budget, shelf = self.memory_bytes, keeping.NO_SHELF
+        budget, slot = self.memory_bytes, keeping.NO_SLOT
         if keeper := keeping.lent():
-            shelf = keeping.Shelf.of(keeper, product.right, budget)
+            slot = keeping.Slot.of(keeper, product.right, budget)
             budget -= keeper.trim(budget)
-        best = top_k(factors_of(product), array_of(rows), rules_of(selection), budget, None, shelf)
+        best = top_k(factors_of(product), array_of(rows), rules_of(selection), budget, None, slot)
         return TopK(*map(torch.from_numpy, best))
 
     def neighbour_sums(
@@ -59,7 +59,7 @@ class NumbaBackend:
         return _sparse_of(packing.transposed(matrix_of(matrix), spare))
 
     def merge(self, matrix: Sparse, changes: Sparse, starts: Tensor) -> Tensor:
-        ends = merging.merge(matrix_of(matrix), matrix_of(changes), array_of(starts))
+        ends = merging_in_place.merge(matrix_of(matrix), matrix_of(changes), array_of(starts))
         return torch.from_numpy(ends)
 
     def lay_out(self, matrix: Sparse, into: Sparse, shift: int, scales: Tensor | None) -> None:

@@ -7,7 +7,7 @@ from numba.core import types
 
 from gpucf.kernels.cpu.compiling import intrinsic, subroutine
 from gpucf.kernels.cpu.intrinsics import call
-from gpucf.kernels.cpu.lanes import LANES, load, store
+from gpucf.kernels.cpu.simd import LANES, load, store
 from gpucf.kernels.cpu.views import Array
 
 WORST_KEY = -(2**63)

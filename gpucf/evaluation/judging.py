@@ -21,7 +21,7 @@ from gpucf.engine.choosing.splits import Protocol, SplitKind
 from gpucf.engine.lists import at_most, tiles
 from gpucf.engine.recommendation import recommend
 from gpucf.evaluation.figures import Evaluation, Figures
-from gpucf.evaluation.sources import nothing_to_judge, rounds_of, whole_of
+from gpucf.evaluation.parting import nothing_to_judge, rounds_of, whole_of
 from gpucf.files import ReadOptions
 from gpucf.kernels.choose import choose_backend
 from gpucf.kernels.timing import clock_s

@@ -70,7 +70,7 @@ class WorkerOptions(Checked):
 
     @property
     def queues(self) -> tuple[str, ...]:
-        from gpucf.store.jobs import BULK, INTERACTIVE, QUEUES
+        from gpucf.store.submitting import BULK, INTERACTIVE, QUEUES
 
         return {"all": QUEUES, "interactive": (INTERACTIVE,), "bulk": (BULK,)}[self.queue]
 

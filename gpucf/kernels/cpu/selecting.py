@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from gpucf.kernels.cpu.bitonic import sort_keys
 from gpucf.kernels.cpu.compiling import inlined, subroutine, variable
 from gpucf.kernels.cpu.intrinsics import pointer
-from gpucf.kernels.cpu.lanes import LANES, broadcast, count_above, larger, largest, load
-from gpucf.kernels.cpu.sorting import sort_keys
+from gpucf.kernels.cpu.simd import LANES, broadcast, count_above, larger, largest, load
 from gpucf.kernels.cpu.views import Array
 
 _LOW_BITS = 0x7FFFFFFF

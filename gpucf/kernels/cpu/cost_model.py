@@ -12,7 +12,7 @@ from gpucf.kernels.cpu.surveying import count_products
 from gpucf.kernels.cpu.threads import LONGEST_TASK, for_each, spans_of
 from gpucf.kernels.cpu.tiles import Layout, tile_bytes
 from gpucf.kernels.cpu.views import Array, Factors
-from gpucf.kernels.keeping import NO_SHELF, Shelf
+from gpucf.kernels.keeping import NO_SLOT, Slot
 
 LAYOUT = Layout()
 _SMALL_BATCH, _COUNTED_ALONE = 256, 32  # rows
@@ -48,7 +48,7 @@ def top_k(
     rules: Rules,
     memory_bytes: int,
     path: Path | None = None,
-    shelf: Shelf = NO_SHELF,
+    slot: Slot = NO_SLOT,
 ) -> tuple[Array, Array]:
     """Columns and scores, by the cheapest path unless one is given."""
     columns = np.empty((len(rows), rules.k), np.int32)
@@ -61,7 +61,7 @@ def top_k(
         top_k_by_rows(factors, rows, rules, spans_of(products), memory_bytes, columns, scores)
     else:
         path = path or choose_path(factors, rows, rules, products, memory_bytes)
-        _top_k_in_bulk(factors, rows, rules, products, memory_bytes, path, shelf, columns, scores)
+        _top_k_in_bulk(factors, rows, rules, products, memory_bytes, path, slot, columns, scores)
     return columns, scores
 
 
@@ -82,7 +82,7 @@ def _top_k_in_bulk(
     products: Array,
     memory_bytes: int,
     path: Path,
-    shelf: Shelf,
+    slot: Slot,
     columns: Array,
     scores: Array,
 ) -> None:
@@ -96,12 +96,12 @@ def _top_k_in_bulk(
         for start in range(0, len(rows), size):
             batch = slice(start, start + size)
             top_k_by_tiles(
-                factors, rows[batch], rules, False, LAYOUT, columns[batch], scores[batch], shelf
+                factors, rows[batch], rules, False, LAYOUT, columns[batch], scores[batch], slot
             )
     else:
         if path is Path.PREPARED_ROWS:
             factors, rules = prepared(
-                factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes), shelf
+                factors, rules, int(_SHARE_FOR_PREPARING * memory_bytes), slot
             )
             memory_bytes -= prepared_bytes(len(factors.right.values), factors.right)
         elif products.sum() > len(factors.right.values):

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from gpucf.data.times import HOUR, NO_TIME, SECOND, Times, as_time, from_unix
 from gpucf.files.cells import mostly
-from gpucf.files.options import DAY_NUMBERS, UNIX
+from gpucf.files.read_options import DAY_NUMBERS, UNIX
 from gpucf.files.sheet import SAMPLE_ROWS, Column, Fault, Mask, Sheet, as_text, blanks, texts_of
 from gpucf.files.values import factorise
 

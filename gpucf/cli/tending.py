@@ -70,7 +70,7 @@ def recompute(
 
 
 def wait_for_recompute(client: "Client", job: "Job[Generation]") -> "Generation":
-    from gpucf.store.jobs import BULK
+    from gpucf.store.submitting import BULK
 
     served_at = time.monotonic()
     with progress("recomputing") as report:
