@@ -178,7 +178,7 @@ class _Uploads:
     def options(self) -> dict[str, Any]:
         inline = None if self.described else self._descriptions or None
         uploads = {"blob": self.blob, "described": self.described, "all_hidden": self._all_hidden}
-        return uploads | {"descriptions": descriptions, "hidden": self._hidden or None}
+        return uploads | {"descriptions": inline, "hidden": self._hidden or None}
 
     def discard(self) -> Operation[None]:
         return blobs.discard(self._namespace, self.blob, self.described, self._all_hidden)
