@@ -212,6 +212,16 @@ def test_a_cart_with_filters_and_boosts(page, api, cinema):
     shows(cinema.recommend_for([1], titles=True, **options | {"exclude_tags": []}))
 
 
+def test_enter_adds_only_a_match_for_what_was_typed(page, api, cinema):
+    page.open(api.url, namespace=cinema.namespace, view="cart")
+    page.one(".finder td")
+    page.one(".finder input").send_keys("\n")
+    assert page.fits()
+    page.one(".finder input").send_keys("toy story 1995")
+    page.run("const form = document.querySelector('.finder'); [1, 2].map(() => form.requestSubmit())")
+    page.lists(".chips bdi", ["Toy Story (1995)"])
+
+
 def test_times_are_by_the_servers_clock(page, api, client, films):
     client.recompute().result()
     client.schedule(every="3h")

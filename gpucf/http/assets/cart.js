@@ -107,8 +107,9 @@ function itemFinder(view, add) {
   const onsubmit = async (event) => {
     event.preventDefault();
     clearTimeout(typing);
-    await found.load();
-    found.querySelector("td button")?.click();
+    const words = input.value;
+    const isCurrent = (await found.load()) && input.value === words;
+    if (isCurrent && words.trim()) found.querySelector("td button")?.click();
   };
   return set(element("form.stack.finder", input, found), { onsubmit });
 }

@@ -70,7 +70,8 @@ export class View {
 
   /**
    * An element that shows what `build` resolves to. It tries again while the service is away.
-   * Its `load(...given)` builds it anew. That and `loaded` resolve once the outcome is shown.
+   * Its `load(...given)` builds it anew. That and `loaded` resolve to true once the outcome is
+   * shown, and to false if a later load or another view came first.
    */
   panel(build) {
     const place = element("div.panel", note("Loading…"));
@@ -81,14 +82,15 @@ export class View {
       place.ariaBusy = "true";
       while (isWanted()) {
         const outcome = await build(...given).catch((error) => error);
-        if (!isWanted()) return;
+        if (!isWanted()) break;
         const passes = PASSING_FAULTS.includes(outcome?.status);
         const again = () => place.load(...given);
         fill(place, outcome instanceof Error ? failure(outcome, passes, again) : outcome);
         place.ariaBusy = "false";
-        if (!passes) return;
+        if (!passes) return true;
         await pause(RETRY_MS);
       }
+      return false;
     };
     place.loaded = place.load();
     return place;
