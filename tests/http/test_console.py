@@ -101,6 +101,9 @@ def test_scores_stand_beside_the_baselines(page, api, client):
     page.one(".quality summary").click()
     assert page.texts(".quality details td:nth-child(n+4)") == scores[1] + scores[0]
     page.shows(".meaning", "view\t4,000\t1")
+    assert page.texts(".age") == [""]
+    client.configure({"recommend.k": 1})
+    page.shows(".age", "before the last 1 write")
     page.resize(NARROW)
     assert page.fits()
 

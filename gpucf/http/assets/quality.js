@@ -3,7 +3,7 @@
 import { bar, lines } from "./charts.js";
 import { card, element, folded, note, scrolling, table } from "./page.js";
 import { command } from "./welcome.js";
-import { count, duration, moment, plural } from "./words.js";
+import { beforeWrites, count, duration, moment, plural } from "./words.js";
 
 const CONTENDERS = [
   { name: "gpucf", key: "ndcg", colour: "c0" },
@@ -22,7 +22,18 @@ export function qualityCard(view) {
     recomputes.length > 0 && past(recomputes),
   ];
   const pick = ({ method, choice, recomputes }) => [method, choice, recomputes];
-  return card(".quality", "Are the recommendations any good?", view.live("div.beside", draw, pick));
+  return card(
+    ".quality",
+    "Are the recommendations any good?",
+    view.live("p.muted.age", age),
+    view.live("div.beside", draw, pick),
+  );
+}
+
+/** New data and new settings are scored only at the next recompute. */
+function age({ choice, version }) {
+  const since = isScored(choice) && beforeWrites(version - choice.version);
+  return since ? `Scored at version ${count(choice.version)}${since}.` : null;
 }
 
 function unscored(view, method, choice) {
@@ -86,7 +97,7 @@ function latest(choice) {
             "on those lists, which flatters it a little. ",
             `Its fixed values score ${ndcg(choice.fixed_ndcg)}.`,
           ]
-        : [code("auto"), " kept its fixed values, as nothing was clearly better."],
+        : [code("auto"), " kept its fixed values. A change takes a clear lead on 100 lists or more."],
     ),
   );
 }

@@ -3,7 +3,7 @@
 import { bar } from "./charts.js";
 import { button, card, element, heading, note, set, table, text } from "./page.js";
 import { ROWS, scoreOf } from "./view.js";
-import { ago, count, moment, plural, rating, score } from "./words.js";
+import { ago, beforeWrites, count, moment, plural, rating, score } from "./words.js";
 
 const MOST_TERMS = 6;
 
@@ -94,8 +94,7 @@ function recommendations(view, user) {
       return [view.itemLink(entry), scoreOf(entry), opener];
     });
     const age = (status) => {
-      const writes = status.version - ranking.version;
-      const since = writes > 0 ? `, before the last ${plural(writes, "write")}` : "";
+      const since = beforeWrites(status.version - ranking.version);
       return `${ranking.cached ? "Cached" : "Computed"} ${ago(ranking.computed_at, status.now)}${since}`;
     };
     const refresh = button(".small.refresh", "Refresh", () => reload(panel, ".refresh", true));

@@ -7,6 +7,9 @@ export const score = (value) => (Math.abs(value) < 1000 ? value.toPrecision(3) :
 export const rating = (value) => String(Number(value.toPrecision(7)));
 export const percent = (share) => `${(100 * share).toPrecision(share < 0.995 ? 2 : 3)}%`;
 
+export const beforeWrites = (writes) =>
+  writes > 0 ? `, before the last ${plural(writes, "write")}` : "";
+
 export function bytes(size) {
   return size < 2 ** 30
     ? `${Math.round(size / 2 ** 20)} MiB`
