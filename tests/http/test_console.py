@@ -151,7 +151,7 @@ def test_a_title_finds_matches_and_each_result_is_in_view_with_the_focus(page, a
 
 @both_widths
 def test_a_long_history_is_by_time_in_pages(page, api, cinema):
-    page.open(api.url, namespace=cinema.namespace, view="explore", q="fan")
+    page.open(api.url, namespace=cinema.namespace, view="explore", q="fan ")
     page.one(".matches a").click()
     page.shows(".history", "1\u201310 of 1,700")
     assert page.texts(".history td")[:3] == ["1699", "5", "22 Sept 2017"]
@@ -223,6 +223,17 @@ def test_enter_adds_only_a_match_for_what_was_typed(page, api, cinema):
     page.one(".finder input").send_keys("toy story 1995")
     page.run("const form = document.querySelector('.finder'); [1, 2].map(() => form.requestSubmit())")
     page.lists(".chips bdi", ["Toy Story (1995)"])
+
+
+def test_a_new_item_says_so_and_a_blank_title_gives_way_to_the_id(page, api, client, films):
+    client.describe_items([("Batman", " ", ["hero"]), ("Robin", "Robin", ["hero"])])
+    page.open(api.url, namespace=client.namespace, item="Robin")
+    page.shows(".about", "This item is new")
+    page.shows(".neighbours a", "Batman")
+    page.one(".neighbours a[href$=Batman]").click()
+    page.shows(".about p", "Item Batman")
+    assert page.texts("#view h1") == ["Item Batman"]
+    assert not page.all(".about .notice")
 
 
 def test_times_are_by_the_servers_clock(page, api, client, films):

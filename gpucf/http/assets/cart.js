@@ -14,7 +14,7 @@ import {
   table,
   text,
 } from "./page.js";
-import { ROWS, scoreOf, tagBadges } from "./view.js";
+import { nameOf, ROWS, scoreOf, tagBadges } from "./view.js";
 
 const SUGGESTIONS = 6;
 const TYPING_MS = 200;
@@ -29,7 +29,7 @@ export function cartView(view) {
     const ids = place.getAll("with");
     const items = await view.described(ids);
     const chips = ids.map((id) =>
-      chip(items.get(id).title ?? id, () => change("with", id, false, finder)),
+      chip(nameOf(items.get(id)), () => change("with", id, false, finder)),
     );
     return ids.length ? element("ul.chips", chips) : note("The cart is empty.");
   });
@@ -91,7 +91,7 @@ function itemFinder(view, add) {
     const items = await view.ask("search-items", { text: input.value, n: SUGGESTIONS });
     const rows = items.map((item) => [
       view.itemLink(item),
-      button(".small", "Add", () => add(item.id), { ariaLabel: `Add ${item.title ?? item.id}` }),
+      button(".small", "Add", () => add(item.id), { ariaLabel: `Add ${nameOf(item)}` }),
     ]);
     return table(
       [input.value.trim() ? "Matches" : "The most rated", "#Cart"],

@@ -1,7 +1,7 @@
 // Matches for some words, and users and items to start from.
 
 import { card, element, heading, note, table, text } from "./page.js";
-import { ROWS, tagBadges } from "./view.js";
+import { ifUnknown, ROWS, tagBadges } from "./view.js";
 import { count, plural } from "./words.js";
 
 const MOST_MATCHES = 25;
@@ -40,23 +40,27 @@ function itemTable(view, items, ifEmpty) {
   return element("div.with-ids", table(["Item", "Id"], rows, ifEmpty));
 }
 
+/** An id may have spaces around it, but more often a paste or a phone's keyboard added them. */
+async function userNamed(view, words) {
+  for (const id of new Set([words, words.trim()])) {
+    const history = await view.ask("user-history", { user: id, n: 1 }).catch(ifUnknown);
+    if (history?.total > 0) return { id, total: history.total };
+  }
+}
+
 async function matches(view, words) {
-  const noSuchUser = (error) => {
-    if (![404, 422].includes(error.status)) throw error;
-  };
-  const [items, history] = await Promise.all([
+  const [items, user] = await Promise.all([
     view.ask("search-items", { text: words, n: MOST_MATCHES + 1 }),
-    view.ask("user-history", { user: words, n: 1 }).catch(noSuchUser),
+    userNamed(view, words),
   ]);
-  const isUser = history?.total > 0;
-  const none = isUser ? "No item matches." : "No item matches, and no user has that id.";
+  const none = user ? "No item matches." : "No item matches, and no user has that id.";
   return element(
     "div.stack",
-    isUser &&
+    user &&
       element(
         "p",
-        element("b", view.userLink(words)),
-        ` has ${plural(history.total, "interaction")}.`,
+        element("b", view.userLink(user.id)),
+        ` has ${plural(user.total, "interaction")}.`,
       ),
     itemTable(view, items.slice(0, MOST_MATCHES), none),
     items.length > MOST_MATCHES &&

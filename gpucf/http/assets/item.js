@@ -1,7 +1,7 @@
 // One item: what is like it, what goes with it, and who has it or would want it.
 
 import { card, element, heading, note, text } from "./page.js";
-import { tagBadges } from "./view.js";
+import { ifUnknown, tagBadges } from "./view.js";
 import { rating } from "./words.js";
 
 export function itemView(view) {
@@ -9,8 +9,12 @@ export function itemView(view) {
   const title = heading("Item ", text(item));
   view.setTitle(`Item ${item}`);
   const about = view.panel(async () => {
-    const found = (await view.described([item])).get(item);
-    if (found.title) {
+    const [described, raters] = await Promise.all([
+      view.described([item]),
+      view.ask("item-ratings", { item, n: 1 }).catch(ifUnknown),
+    ]);
+    const found = described.get(item);
+    if (found.title?.trim()) {
       title.replaceChildren(text(found.title));
       view.setTitle(found.title);
     }
@@ -27,6 +31,12 @@ export function itemView(view) {
         element(
           "p.notice.warn",
           "This item is hidden, so no list shows it. Its ratings still count.",
+        ),
+      raters?.entries.length === 0 &&
+        element(
+          "p.notice",
+          "This item is new: no one has rated or used it. ",
+          "Its lists are borrowed from items with similar tags and titles.",
         ),
     );
   });

@@ -2,7 +2,7 @@
 
 import { bar } from "./charts.js";
 import { button, card, element, heading, note, set, table, text } from "./page.js";
-import { ROWS, scoreOf } from "./view.js";
+import { nameOf, ROWS, scoreOf } from "./view.js";
 import { ago, beforeWrites, count, moment, plural, rating, score } from "./words.js";
 
 const MOST_TERMS = 6;
@@ -88,7 +88,7 @@ function recommendations(view, user) {
   const panel = view.panel(async (fresh = false) => {
     const ranking = await view.ask("recommend", { user, n: ROWS, titles: true, fresh });
     const rows = ranking.entries.map((entry) => {
-      const ariaLabel = `Why ${entry.title ?? entry.id}`;
+      const ariaLabel = `Why ${nameOf(entry)}`;
       const toggle = (event) => toggleWhy(event.target, () => why(view, user, entry));
       const opener = button(".small.opener", "Why", toggle, { ariaLabel, ariaExpanded: false });
       return [view.itemLink(entry), scoreOf(entry), opener];

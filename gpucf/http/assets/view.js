@@ -9,6 +9,9 @@ const PASSING_FAULTS = [0, 502, 503, 504]; // no server, no Redis or no worker
 
 export const ROWS = 10;
 
+/** A blank title would leave nothing to read or to click. */
+export const nameOf = ({ id, title }) => (title?.trim() ? title : id);
+
 export class View {
   #ending = new AbortController();
   #followers = [];
@@ -31,9 +34,9 @@ export class View {
   userLink = (id) => this.link({ user: id }, "User ", text(id));
   ask = (route, given) => callInTurn(pathOf(this.namespace, route), given, this.#ending.signal);
 
-  itemLink({ id, title, hidden }) {
-    const link = set(this.link({ item: id }, text(title ?? id)), { title: `item ${id}` });
-    return [link, hidden && [" ", element("span.badge.warn", "hidden")]];
+  itemLink(item) {
+    const link = set(this.link({ item: item.id }, text(nameOf(item))), { title: `item ${item.id}` });
+    return [link, item.hidden && [" ", element("span.badge.warn", "hidden")]];
   }
 
   /** The items with those ids, each with its title and tags and whether it is hidden. */
@@ -106,6 +109,11 @@ export class View {
       return table([side, `#${column}`], rows, "None.");
     });
   }
+}
+
+/** For `catch`, where an id that is unknown, or that nothing could have, is an answer too. */
+export function ifUnknown(error) {
+  if (![404, 422].includes(error.status)) throw error;
 }
 
 export function scoreOf(entry, format = score) {
