@@ -79,11 +79,11 @@ function reloadAfterWrites(view, panels) {
 
 function sizeFigures({ users, items, ratings, feedback }) {
   if (ratings === null) return figure("Ratings", "Waiting", "no worker has read them yet");
-  const each = (among, noun) => `${count(Math.round(ratings / among))} ${noun} each, on average`;
+  const each = (among, noun) => `${plural(Math.round(ratings / among), noun)} each, on average`;
   const filled = `${percent(ratings / (users * items))} of all pairs`;
   return [
-    figure("Users", count(users), each(users, "items")),
-    figure("Items", count(items), each(items, "users")),
+    figure("Users", count(users), each(users, "item")),
+    figure("Items", count(items), each(items, "user")),
     figure(feedback === "implicit" ? "User–item pairs" : "Ratings", count(ratings), filled),
   ];
 }

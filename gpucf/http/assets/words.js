@@ -3,7 +3,7 @@
 export const count = (number) => number.toLocaleString("en-GB");
 export const compact = (number) => number.toLocaleString("en", { notation: "compact" });
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
-export const score = (value) => (Math.abs(value) < 1000 ? value.toPrecision(3) : value.toFixed(0));
+export const score = (value) => (Math.abs(value) < 100 ? value.toPrecision(3) : value.toFixed(0));
 export const rating = (value) => String(Number(value.toPrecision(7)));
 export const percent = (share) => `${(100 * share).toPrecision(share < 0.995 ? 2 : 3)}%`;
 
