@@ -72,11 +72,13 @@ class Catalogue:
         self._kept_for: object = None
 
     def describe(self, items: Iterable[Item]) -> None:
-        """An empty title removes the stored one."""
+        """An empty title removes the stored one. What changes nothing outdates nothing."""
         for given in items:
-            self._kept.clear()
             earlier = self.items.get(given.id) or Item(given.id, None, ())
             id_, title, tags = overlaid(given, earlier)
+            if id_ in self.items and (title or None, tags) == (earlier.title, earlier.tags):
+                continue
+            self._kept.clear()
             for tag in set(earlier.tags).symmetric_difference(tags):
                 self._tagged[tag].symmetric_difference_update([id_])
                 self._members.pop(tag, None)

@@ -26,7 +26,7 @@ _SHORTEST_RECEIPT_TTL_S, _LONGEST_RECEIPT_TTL_S = 60, 600
 _NAMED_RECEIPT_TTL_S = 86_400
 _REMEMBERED_S = 0.2
 
-_SCRIPT = Script("room", "jobs", "marks", "log", "schedules", "appending")
+_SCRIPT = Script("room", "jobs", "marks", "log", "schedules", "describing", "appending")
 
 
 class Appended(NamedTuple):

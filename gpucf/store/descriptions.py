@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 ITEMS_PER_CALL = 2000
 
-_SCRIPT = Script("room", "log")
+_SCRIPT = Script("room", "marks", "log", "describing")
 
 
 def read_all(namespace: Namespace) -> Operation[list["Write"]]:

@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender, ResultTimeout
-from gpucf.store import appending
+from gpucf.store import appending, catalogue
 from tests.oracle import random_ratings
 from tests.services import work_off
 
@@ -77,6 +77,21 @@ def test_a_description_outdates_its_own_list_and_many_outdate_all(published):
     published.describe_items([(f"i{i}", "Black tea") for i in (5, 7, 9)])
     assert_would_compute(published.similar_items, "i3")
     assert published.recommend("u1").cached
+
+
+@pytest.mark.parametrize("others", [0, catalogue.ITEMS_PER_CALL])
+def test_only_descriptions_that_change_outdate_lists(server, published, others):
+    items = [(f"i{i}", f"Thé 1/{i}", ["tea"]) for i in range(60 + others)]
+    published.describe_items(items)
+    assert_would_compute(published.similar_items, "i3")
+    published.recompute()
+    work_off(server.url)
+    published.describe_items(items)
+    published.describe_items([item[:2] for item in items])
+    assert published.similar_items("i1").cached
+    published.describe_items([*items, ("i1", "Coffee")])
+    assert_would_compute(published.similar_items, "i1")
+    assert published.similar_items("i3").cached
 
 
 def test_a_whole_cached_list_does_not_stand_for_one_that_may_end_in_new_items(published):

@@ -5,6 +5,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender, UnknownId
+from gpucf.engine.likeness import likeness as likeness_of
 from tests.oracle import Oracle, assert_matches, random_ratings, ranked
 
 ALL = 300
@@ -201,3 +202,12 @@ def test_neighbours_follow_descriptions_and_ratings_in_any_order():
     model.rate("u1", "new5", 5)
     assert model.item_ratings("new5").ids == ["u1"]
     assert "new5" in model.trending(ALL)
+
+
+def test_describing_items_as_they_are_keeps_what_was_worked_out():
+    model = shop()
+    before = likeness_of(model._model)
+    model.describe_items([*ITEMS[1:], ITEMS[0][:2]])
+    assert likeness_of(model._model) is before
+    model.describe_items([(ITEMS[0][0], "")])
+    assert likeness_of(model._model) is not before

@@ -63,12 +63,7 @@ local function update_cache(meta, version)
     call('HSET', key('meta'), 'erased', version)
     call('ZADD', ERASURES, 'NX', clock() + given.erase_within_s, given.namespace)
   end
-  note_described(meta, version)
-  if given.described then keep(given.described, 'items:unmerged') end
-  for id, description in pairs(given.descriptions or {}) do
-    call('HSET', key('items'), id, overlaid(description, description_of(id)))
-    call('HDEL', key('items:unmerged'), id)
-  end
+  describe(version)
 end
 
 -- What later writes are judged by. Cached lists are outdated once the data is read in another way.

@@ -151,19 +151,6 @@ function api.items()
   return { descriptions, call('SMISMEMBER', key('hidden'), unpack(ARGV, 3)) }
 end
 
--- Move one page of the unmerged descriptions in with the others.
-function api.merge_items()
-  read_meta()
-  even_when_full()
-  local page = call('HSCAN', key('items:unmerged'), given.cursor, 'COUNT', 1000)
-  for i = 1, #page[2], 2 do
-    local earlier = call('HGET', key('items'), page[2][i])
-    call('HSET', key('items'), page[2][i], overlaid(page[2][i + 1], earlier))
-    call('HDEL', key('items:unmerged'), page[2][i])
-  end
-  return page[1]
-end
-
 -- Readers get a while to finish with an old snapshot, and to read past the new one.
 function api.trim_overdue()
   for _, prefix in ipairs(call('ZRANGEBYSCORE', UNTRIMMED, '-inf', clock() - given.grace_s)) do

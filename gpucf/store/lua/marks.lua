@@ -47,23 +47,6 @@ local function mark_deleted(side, id, version)
   end
 end
 
--- An item with few ratings has neighbours by its description. As with ratings, its own list is
--- outdated at once, and the others once a share of the items has been described anew.
-local function note_described(meta, version)
-  local count = given.described and given.described.fields or 0
-  for id in pairs(given.descriptions or {}) do
-    call('HSET', key('marks:item'), id, make_mark(version, version, ''))
-    count = count + 1
-  end
-  if count == 0 then return end
-  count = count + (meta.descriptions or 0)
-  if given.described or count >= CHANGED_SHARE * (meta.items or 0) then
-    call('HSET', key('meta'), 'described', version)
-    count = 0
-  end
-  call('HSET', key('meta'), 'descriptions', count)
-end
-
 local function has_published_lists()
   for kind in pairs(LIST_KINDS) do
     if call('EXISTS', key('published:' .. kind)) == 1 then return true end
