@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender, ResultTimeout
-from gpucf.store import appending, catalogue
+from gpucf.store import appending, blobs, catalogue
 from tests.oracle import random_ratings
 from tests.services import work_off
 
@@ -120,6 +120,16 @@ def test_new_items_are_served_and_a_deleted_one_stays_out_after_a_compaction(
     lone.delete_item("i2")
     lone.save(tmp_path / "backup")
     assert Recommender.load(tmp_path / "backup").trending(tags="tea").ids == ["i1", "new"]
+
+
+def test_an_item_deleted_before_the_first_load_stays_out(server, lone, monkeypatch):
+    monkeypatch.setattr(blobs, "LARGEST_INLINE_BYTES", 1000)
+    lone.describe_items([(id_, None, ["tea"]) for id_ in ("new", "gone")])
+    lone.delete_item("gone")
+    lone.rate_many(ROWS)
+    job = lone.submit.trending(tags="tea")
+    work_off(server.url)
+    assert job.result().ids == ["new"]
 
 
 def test_a_rated_item_leaves_the_cached_list_at_once(published):

@@ -131,7 +131,9 @@ function api.append()
   local logged_bytes = add_entry(meta, position, given.id, given.blob, ARGV[3], given.blob ~= nil)
   call('HSET', key('meta'), 'format', FORMAT_VERSION, 'version', version, 'step', 0,
     'written_at', clock())
-  local first = ADDS[given.kind] and not meta.rated and call('HSETNX', key('meta'), 'rated', 1) == 1
+  -- The first load can serve as a snapshot, unless that would leave out an item's deletion.
+  local first = (ADDS[given.kind] or given.kind == 'delete_item')
+    and call('HSETNX', key('meta'), 'rated', 1) == 1
   if given.blob and (given.kind == 'replace' or (first and given.kind == 'rate')) then
     set_snapshot(given.blob, position, logged_bytes)
     given.voids_all = true
