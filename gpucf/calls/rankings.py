@@ -16,6 +16,7 @@ from gpucf.calls.arguments import (
     IdsOrAll,
     Item,
     Items,
+    Offset,
     Tags,
     User,
     Users,
@@ -72,7 +73,7 @@ class ListQuery(_Counted, kw_only=True):
     heading: ClassVar[str]  # over a list in a terminal
     score_label: ClassVar[str] = "score"
 
-    offset: Annotated[int, Field(ge=0), about("How many to skip first")] = 0
+    offset: Offset = 0
 
     @property
     def ids(self) -> tuple[str, ...]:
