@@ -1,14 +1,16 @@
 """A whole data set in a file: a zip archive of the writes that rebuild it. Nothing is pickled."""
 
+import io
 import json
 import os
+import reprlib
 import struct
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -39,8 +41,17 @@ class Saved(NamedTuple):
     schedule: dict[str, Any] | None = None
 
 
+def _check_file(file: object, method: Literal["read", "write"]) -> None:
+    is_path = isinstance(file, str | os.PathLike) and isinstance(os.fspath(file), str)
+    if not (is_path or hasattr(file, method)) or isinstance(file, io.TextIOBase):
+        raise InvalidInput(
+            f"expected a path as text, or a file open in binary mode, not {reprlib.repr(file)}"
+        )
+
+
 def write_archive(saved: Saved, file: File, is_private: bool = False) -> None:
     """A path appears whole or not at all."""
+    _check_file(file, "write")
     version, state, whole, schedule = saved
     writes = (
         replace(whole, items=(), hidden=()),
@@ -66,6 +77,7 @@ def write_archive(saved: Saved, file: File, is_private: bool = False) -> None:
 
 def read_archive(file: File) -> Saved:
     """Of any format so far."""
+    _check_file(file, "read")
     with blaming(file), zipfile.ZipFile(file) as archive:
         _check_growth(archive)
         manifest = json.loads(_bytes_of(archive, _MANIFEST))

@@ -283,6 +283,14 @@ def test_a_bad_file_changes_nothing(server, lone, path):
     assert {key: server.redis.dump(key) for key in server.redis.keys("*")} == before
 
 
+@pytest.mark.parametrize("file", [5, None, b"backup", io.StringIO()])
+def test_what_is_no_path_or_binary_file_is_refused(client, file):
+    client.rate_many(EXAMPLE)
+    for call in (client.save, client.restore, Recommender(EXAMPLE).save, Recommender.load):
+        with pytest.raises(InvalidInput, match="expected a path"):
+            call(file)
+
+
 def test_the_async_client_has_it_all(server, path):
     async def main():
         async with AsyncClient(server.url) as client:
