@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Sequence
 from functools import reduce
+from itertools import chain
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -137,8 +138,10 @@ class Catalogue:
         described = self._mask(ids, _DESCRIBED)
         return described & ~self._mask(ids, _DELETED) if self.deleted else described
 
-    def tagged(self, ids: Ids, tags: Iterable[str]) -> Mask:
+    def tagged(self, ids: Ids, tags: Collection[str]) -> Mask:
         """True for the items that have any of the tags."""
+        if len(tags) > MAX_TAGS:  # too many for a mask each
+            return mask_of(ids, chain.from_iterable(self._tagged.get(tag, ()) for tag in tags))
         return reduce(np.logical_or, (self._mask(ids, tag) for tag in tags))
 
     def _note(self, name: str, ids: Sequence[str], is_member: bool) -> None:

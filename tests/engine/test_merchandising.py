@@ -181,3 +181,13 @@ def test_too_many_items_to_rank_are_refused():
     assert len(Recommender(ROWS).rank_items("u1", range(10_000))) == 10_000
     with pytest.raises(InvalidInput, match="10,000 items"):
         Recommender(ROWS).rank_items("u1", range(10_001))
+
+
+def test_a_cap_is_exact_when_hundreds_of_tags_fill_at_once():
+    model = Recommender(random_ratings(1, users=30, items=200, density=0.2))
+    whole = model.recommend("u1", 200).ids
+    groups = [whole[:60], whole[60:70], whole[70:]]
+    model.describe_items(
+        [(i, None, [f"{g}-{t}" for t in range(200)]) for g, ids in enumerate(groups) for i in ids]
+    )
+    assert model.recommend("u1", 9, max_per_tag=1).ids == [ids[0] for ids in groups]
