@@ -133,9 +133,12 @@ class Catalogue:
     def shown(self, ids: Ids) -> Mask:
         return ~self._mask(ids, _HIDDEN)
 
+    def with_description(self, ids: Ids) -> Mask:
+        return self._mask(ids, _DESCRIBED)
+
     def listed(self, ids: Ids) -> Mask:
         """True for the items that are described and not deleted."""
-        described = self._mask(ids, _DESCRIBED)
+        described = self.with_description(ids)
         return described & ~self._mask(ids, _DELETED) if self.deleted else described
 
     def tagged(self, ids: Ids, tags: Collection[str]) -> Mask:

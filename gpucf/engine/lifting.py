@@ -9,7 +9,7 @@ import torch
 from gpucf.data.meaning import Values
 from gpucf.data.records import Mask
 from gpucf.engine.ids import Positions
-from gpucf.engine.likeness import likeness
+from gpucf.engine.likeness import Unrated, likeness
 from gpucf.engine.lists import Lists
 from gpucf.engine.model import Model
 from gpucf.engine.newcomers import new_items
@@ -32,11 +32,8 @@ class Seeds(NamedTuple):
 
 
 class _Entrants(NamedTuple):
-    """Places in `Likeness.unrated`."""
-
-    lifted: Positions  # by the boost
-    others: Positions
-    factors: Floats
+    unrated: Unrated
+    factors: Floats | None
 
 
 def seeds_of_item(item: int) -> Seeds:
@@ -53,11 +50,12 @@ def seeds_of_lists(model: Model, plain: Lists) -> Iterator[Seeds]:
 
 def borrowed_scores(model: Model, seeds: Seeds, items: Positions) -> Values:
     """0 for those of the items that are not new."""
-    near, ranks = likeness(model), model.matrix.ids["item"].ranks()
-    scores = np.append(near.of_unrated(seeds.items, seeds.weights), 0)
-    places = ranks[near.unrated].searchsorted(ranks[items])
-    is_new = np.append(near.unrated, -1)[places] == items
-    return np.asarray(scores[places] * is_new, np.float32)
+    near, scores = likeness(model), np.zeros(model.matrix.ids["item"].capacity, np.float32)
+    is_wanted = np.zeros(len(scores), bool)
+    is_wanted[items] = True
+    wanted = Unrated(near, is_wanted[near.unrated])
+    scores[wanted.items] = wanted.likeness_to(seeds.items, seeds.weights)
+    return scores[items]
 
 
 def with_new_items(
@@ -68,49 +66,59 @@ def with_new_items(
         return lists
     columns, scores, personal = all_to_host(lists)
     has_room = are_named and -1 in columns[:, -1].tolist()
-    if has_room or shelf.factors is not None:
-        entrants = shelf.kept(model, "entrants", lambda: _entrants(model, new, shelf))
-        if not has_room:
-            entrants = entrants._replace(others=entrants.others[:0])
-        if len(entrants.lifted) or len(entrants.others):
-            for row, own in enumerate(seeds()):
-                parts = columns[row], scores[row], int(personal[row])
-                personal[row] = _enter(model, shelf, own, entrants, *parts)
+    lifted = None if shelf.factors is None else _entrants(model, new, shelf, are_lifted=True)
+    others = _entrants(model, new, shelf, are_lifted=False) if has_room else None
+    if lifted or others:
+        for row, own in enumerate(seeds()):
+            parts = columns[row], scores[row], int(personal[row])
+            personal[row] = _enter(model, shelf, own, lifted, others, *parts)
     return Lists(*map(torch.from_numpy, (columns, scores, personal)))
 
 
-def _entrants(model: Model, new: Mask, shelf: Shelf) -> _Entrants:
-    unrated = likeness(model).unrated
-    passes = new[unrated] if shelf.allowed is None else new[unrated] & shelf.allowed[unrated]
-    factors = np.ones(len(unrated)) if shelf.factors is None else shelf.factors[unrated]
-    is_lifted = factors > 1
-    return _Entrants(
-        np.flatnonzero(passes & is_lifted), np.flatnonzero(passes & ~is_lifted), factors
-    )
+def _entrants(model: Model, new: Mask, shelf: Shelf, are_lifted: bool) -> _Entrants | None:
+    """The new items on the shelf that its boost lifts, or the other ones."""
+
+    def find() -> _Entrants | None:
+        near, factors = likeness(model), shelf.factors
+        passes = new[near.unrated]
+        if shelf.allowed is not None:
+            passes &= shelf.allowed[near.unrated]
+        if factors is not None:
+            passes &= (factors[near.unrated] > 1) == are_lifted
+        if not passes.any():
+            return None
+        unrated = Unrated(near, passes)
+        return _Entrants(unrated, None if factors is None else factors[unrated.items])
+
+    return shelf.kept(model, ("entrants", are_lifted), find)
+
+
+def _best(entrants: _Entrants | None, seeds: Seeds, n: int) -> list[tuple[float, int]]:
+    """At least n, if there are so many, each after its score."""
+    if entrants is None:
+        return []
+    items, keys = entrants.unrated.items, entrants.unrated.likeness_to(seeds.items, seeds.weights)
+    scores = (keys if entrants.factors is None else keys * entrants.factors).astype(np.float32)
+    if len(scores) > n + 1:  # one of them may be the owner
+        chosen = scores >= np.partition(scores, -n - 1)[-n - 1]
+        items, scores = items[chosen], scores[chosen]
+    order = (-scores).argsort(kind="stable")[: n + 1]
+    found = zip(scores[order].tolist(), items[order].tolist(), strict=True)
+    return [entry for entry in found if entry[1] != seeds.owner]
 
 
 def _enter(
     model: Model,
     shelf: Shelf,
     seeds: Seeds,
-    entrants: _Entrants,
+    lifted: _Entrants | None,
+    others: _Entrants | None,
     columns: Positions,
     scores: Values,
     personal: int,
 ) -> int:
     """Rewrites one list in place. Returns how many of its entries are then personal."""
-    near, n = likeness(model), len(columns)
-    borrowed = near.of_unrated(seeds.items, seeds.weights)
-
-    def best(places: Positions) -> list[tuple[float, int]]:
-        keys = (borrowed[places] * entrants.factors[places]).astype(np.float32)
-        if len(keys) > n + 1:  # one of them may be the owner
-            chosen = keys >= np.partition(keys, -n - 1)[-n - 1]
-            places, keys = places[chosen], keys[chosen]
-        order = (-keys).argsort(kind="stable")[: n + 1]
-        found = zip(keys[order].tolist(), near.unrated[places[order]].tolist(), strict=True)
-        return [entry for entry in found if entry[1] != seeds.owner]
-
+    n = len(columns)
     listed = columns[columns >= 0]
     # They compete with the personal entries, or in a list that has none, with the popular ones.
     keys = (
@@ -118,11 +126,11 @@ def _enter(
         if seeds.are_popular
         else scores[:personal]
     )
-    rivals = [*zip(keys.tolist(), listed.tolist(), strict=False), *best(entrants.lifted)]
+    rivals = [*zip(keys.tolist(), listed.tolist(), strict=False), *_best(lifted, seeds, n)]
     rivals = sorted(rivals, key=lambda entry: -entry[0])[:n]
     items = [item for _, item in rivals] + listed[len(keys) :].tolist()
     if len(items) < n:
-        items += (item for _, item in best(entrants.others))
+        items += (item for _, item in _best(others, seeds, n))
     personal = 0 if seeds.are_popular else len(rivals)
     columns[: len(items)], scores[:personal] = items[:n], [key for key, _ in rivals[:personal]]
     return personal

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from gpucf.data.lazy import cached_property
 from gpucf.data.meaning import Values
+from gpucf.data.records import Mask
 from gpucf.engine.features import Features
 from gpucf.engine.ids import Positions
 from gpucf.engine.model import Model
@@ -50,23 +51,28 @@ class Likeness:
 
     @cached_property
     def unrated(self) -> Positions:
-        """The described items that had no ratings at the fit, in id order."""
-        found = (self._catalogue.listed(self._ids) & to_host(self._ratings == 0)).nonzero()[0]
+        """The described items that had no ratings at the fit, deleted or not, in id order."""
+        found = (
+            self._catalogue.with_description(self._ids) & to_host(self._ratings == 0)
+        ).nonzero()[0]
         return np.asarray(found[self._ids.ranks()[found].argsort()])
 
-    def of_unrated(self, items: list[int], weights: list[float]) -> Floats:
-        """Each one's likeness to those items, summed with those weights. It needs no kernel."""
-        (starts, ends, codes, values), (firsts, lasts, holders, shares) = self._on_host
-        profile: dict[int, float] = {}
+    def profile(self, items: list[int], weights: list[float]) -> dict[int, float]:
+        """Those items' features, summed with those weights."""
+        (starts, ends, codes, values), found = self._on_host[0], dict[int, float]()
         for item, weight in zip(items, weights, strict=True):
             own = slice(starts[item], ends[item]) if weight else slice(0)
             for code, value in zip(codes[own].tolist(), values[own].tolist(), strict=True):
-                profile[code] = profile.get(code, 0) + weight * value
-        found = np.full(len(self.unrated), _LEAST_LIKENESS * sum(weights))
-        for code, weight in profile.items():
-            if (first := firsts[code]) < (last := lasts[code]):
-                found[holders[first:last]] += np.float64(weight) * shares[first:last]
+                found[code] = found.get(code, 0) + weight * value
         return found
+
+    def holders(self, code: int, among: Mask) -> tuple[Positions, Values] | None:
+        """The places in `unrated` of those that have a feature, and its value in each."""
+        starts, ends, places, values = self._on_host[1]
+        if (first := starts[code]) == (last := ends[code]):
+            return None
+        chosen = among[places[first:last]].nonzero()[0]
+        return (places[first:last][chosen], values[first:last][chosen]) if len(chosen) else None
 
     @cached_property
     def _candidates(self) -> Sparse:
@@ -89,6 +95,26 @@ class Likeness:
         """[items, features] and [features, unrated]."""
         unrated = self._vectors.take(to_device(self.unrated, self._backend.device))
         return _rows(self._vectors), _rows(self._backend.transposed(unrated))
+
+
+class Unrated:
+    """Some of `Likeness.unrated`. Scoring them for one more list costs nothing for the others."""
+
+    def __init__(self, near: Likeness, chosen: Mask) -> None:
+        self._near, self._chosen, self._places = near, chosen, chosen.nonzero()[0]
+        self.items = near.unrated[self._places]
+        self._holders: dict[int, tuple[Positions, Values] | None] = {}
+
+    def likeness_to(self, items: list[int], weights: list[float]) -> Floats:
+        """Each one's likeness to those items, summed with those weights. It needs no kernel."""
+        found = np.full(len(self.items), _LEAST_LIKENESS * sum(weights))
+        for code, weight in self._near.profile(items, weights).items():
+            if code not in self._holders:
+                held = self._near.holders(code, self._chosen)
+                self._holders[code] = held and (self._places.searchsorted(held[0]), held[1])
+            if held := self._holders[code]:
+                found[held[0]] += np.float64(weight) * held[1]
+        return found
 
 
 def _rows(matrix: Sparse) -> Rows:

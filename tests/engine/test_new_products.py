@@ -211,3 +211,17 @@ def test_describing_items_as_they_are_keeps_what_was_worked_out():
     assert likeness_of(model._model) is before
     model.describe_items([(ITEMS[0][0], "")])
     assert likeness_of(model._model) is not before
+
+
+def test_what_was_asked_earlier_does_not_decide_which_items_are_new():
+    found = []
+    for asks in (False, True):
+        model = shop()
+        model.delete_item("new0")
+        if asks:
+            model.trending(tags="fresh")
+        model.rate("u1", "new0", 5)
+        model.unrate("u1", "new0")
+        found.append(model.trending(tags="fresh").ids)
+    assert found[0] == found[1]
+    assert sorted(found[0]) == NEW[:4]
