@@ -66,7 +66,7 @@ class Appender:
             "receipt_ttl": _NAMED_RECEIPT_TTL_S if once else self._receipt_ttl_s,
             **(restore or {}),
         }
-        uploads = _Uploads(self._namespace, descriptions.descriptions(proposal.write))
+        uploads = _Uploads(self._namespace, descriptions.of_write(proposal.write))
         try:
             receipt, report = yield from self._until_committed(proposal, uploads, identity)
         except GpucfError as error:

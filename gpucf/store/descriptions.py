@@ -52,7 +52,7 @@ def hidden(namespace: Namespace) -> Operation[list[str]]:
     return sorted(set(map(bytes.decode, (yield from _scan("SSCAN", namespace.key("hidden"))))))
 
 
-def descriptions(write: "Write") -> dict[str, str]:
+def of_write(write: "Write") -> dict[str, str]:
     """Per item, [title, tags]. A title of false stays as it is, and so do absent tags."""
     found = {}
     for id_, title, tags in write.items:

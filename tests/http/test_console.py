@@ -221,7 +221,9 @@ def test_enter_adds_only_a_match_for_what_was_typed(page, api, cinema):
     page.one(".finder input").send_keys("\n")
     assert page.fits()
     page.one(".finder input").send_keys("toy story 1995")
-    page.run("const form = document.querySelector('.finder'); [1, 2].map(() => form.requestSubmit())")
+    page.run(
+        "const form = document.querySelector('.finder'); [1, 2].map(() => form.requestSubmit())"
+    )
     page.lists(".chips bdi", ["Toy Story (1995)"])
 
 
