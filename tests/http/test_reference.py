@@ -44,3 +44,22 @@ def test_a_token_with_curly_quotes_leaves_the_console_usable(page, guarded):
     page.one("#token").send_keys("read-secret\n")
     page.one("#tabs a[href^=docs]").click()  # which takes the console's token along
     page.one(".btn.authorize.locked")
+
+
+def test_signing_out_on_either_page_leaves_no_token(page, guarded):
+    def sign_in_and_open_the_reference():
+        page.open(guarded.url)
+        page.one("#token").send_keys("read-secret\n")
+        page.one("#tabs a[href^=docs]").click()
+        return page.one(".btn.authorize.locked")
+
+    sign_in_and_open_the_reference().click()
+    page.one(".auth-btn-wrapper .auth:not(.btn-done)").click()
+    page.browser.refresh()
+    page.one(".btn.authorize.unlocked")
+
+    sign_in_and_open_the_reference()
+    page.one("#console").click()
+    page.one("#sign-out").click()
+    page.browser.back()
+    page.one(".btn.authorize.unlocked")

@@ -20,10 +20,19 @@ const plainMarkdown = ({ React: { createElement: h } }) => {
   return { wrapComponents: { Markdown: () => Markdown } };
 };
 
+/** Logout signs the console out too, or a reload would bring its token back. */
+const signingOut = () => {
+  const logout = (original) => (names) => {
+    token.forget();
+    return original(names);
+  };
+  return { statePlugins: { auth: { wrapActions: { logout } } } };
+};
+
 const ui = SwaggerUIBundle({
   spec,
   dom_id: "#reference",
-  plugins: [plainMarkdown],
+  plugins: [plainMarkdown, signingOut],
   docExpansion: "none",
   deepLinking: true,
   tryItOutEnabled: true,
