@@ -225,9 +225,7 @@ class Choice(NamedTuple):
         past = "replaying the recent past" if self.timed else "holding out random pairs"
         evidence = f"on {self.lists:,} lists, by {past}"
         if not self.values:
-            return (
-                f"the fixed values (nDCG@10 {self.ndcg:.4f} {evidence}); nothing was clearly better"
-            )
+            return f"the fixed values (nDCG@10 {self.ndcg:.4f} {evidence})"
         values = " ".join(f"{key}={value:g}" for key, value in self.values.items())
         return f"{values} (nDCG@10 {self.ndcg:.4f} against {self.fixed_ndcg:.4f} {evidence})"
 

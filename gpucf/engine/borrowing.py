@@ -14,14 +14,16 @@ from gpucf.kernels.operands import Product, Selection, Sparse, TopK
 from gpucf.kernels.transfer import all_to_device, counting
 
 ENOUGH_RATINGS = 30  # from which an item stands alone
+_FEWEST_IN_ALL = 1000  # ratings
 _RATERS = 20  # of each stand-in
 _BORROWED_SHARE = 0.5  # of its value, that a borrowed rating counts while the item has none
 LONGEST_VECTOR = ENOUGH_RATINGS + STAND_INS * _RATERS
 
 
 def borrowers(model: Model, items: Positions, shrink: float) -> Mask:
-    """A rated item's plain cosines stay plain."""
-    is_short = model.matrix.counts("item", items) < (ENOUGH_RATINGS if shrink else 1)
+    """A rated item keeps its own list under plain cosines, and where no item has many ratings."""
+    hands_over = shrink and model.fit.rating_count > _FEWEST_IN_ALL
+    is_short = model.matrix.counts("item", items) < (ENOUGH_RATINGS if hands_over else 1)
     if is_short.any():
         features = model.catalogue.features.read(model.matrix.ids["item"].numbering)
         is_short &= features.ends[items] > features.starts[items]

@@ -2,7 +2,7 @@ import pytest
 from pytest import approx
 
 from gpucf import Recommender, ResultTimeout
-from gpucf.store import appending, blobs, catalogue
+from gpucf.store import appending, blobs, descriptions
 from tests.oracle import random_ratings
 from tests.services import work_off
 
@@ -79,7 +79,7 @@ def test_a_description_outdates_its_own_list_and_many_outdate_all(published):
     assert published.recommend("u1").cached
 
 
-@pytest.mark.parametrize("others", [0, catalogue.ITEMS_PER_CALL])
+@pytest.mark.parametrize("others", [0, descriptions.ITEMS_PER_CALL])
 def test_only_descriptions_that_change_outdate_lists(server, published, others):
     items = [(f"i{i}", f"Thé 1/{i}", ["tea"]) for i in range(60 + others)]
     published.describe_items(items)

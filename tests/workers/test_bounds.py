@@ -77,7 +77,7 @@ def test_each_recompute_frees_the_last_and_all_else_expires(server, lone):
         assert not [key for key in keys if key.startswith(("rq:job:", "rq:results:"))]
         assert not server.redis.keys(f"{PREFIX}marks:*") + server.redis.keys(f"{PREFIX}deleted:*")
         assert not server.redis.keys(f"{PREFIX}fresh:*")
-    assert lasting == [9] * 3  # meta, evidence, log, blobs, the snapshot and four hashes of lists
+    assert lasting == [10] * 3  # meta, evidence, log, blobs, snapshot, recomputes and four of lists
     wait_until(lambda: not server.redis.keys("rq:job:*"))
     work_off(server.url)
     assert not server.redis.keys("rq:f[ia]*")
