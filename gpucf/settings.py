@@ -1,4 +1,4 @@
-"""What users can set. docs/concepts.md gives the formulas behind each key."""
+"""What users can set. docs/settings.md lists the keys, and docs/formulas.md what they do."""
 
 import json
 import re
