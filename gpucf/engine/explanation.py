@@ -12,6 +12,7 @@ from gpucf.engine.model import Model
 from gpucf.engine.prediction import Ballot, ballot, predict
 from gpucf.engine.reasons import reasons
 from gpucf.engine.scores import Term
+from gpucf.engine.similarity import require
 from gpucf.kernels.operands import Selection, Sparse
 from gpucf.kernels.transfer import all_to_device
 from gpucf.results import Contribution, Explanation, Side
@@ -20,7 +21,9 @@ _SOURCES: dict[Side, Literal["users", "items"]] = {"user": "users", "item": "ite
 
 
 def explain_score(model: Model, user: str, item: str) -> Explanation:
-    asked, asker = model.matrix.require("item", [item]), model.matrix.find("user", [user])
+    asked, asker = require(model, "item", [item]), model.matrix.find("user", [user])
+    if not model.matrix.counts("item", asked):
+        return Explanation(0.0, 0.0, "items", [], "new item")
     if asker == UNKNOWN:
         return Explanation(0.0, 0.0, "users", [], "unknown user")
     users, items = all_to_device([asker, asked], model.backend.device)

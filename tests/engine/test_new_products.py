@@ -225,3 +225,10 @@ def test_what_was_asked_earlier_does_not_decide_which_items_are_new():
         found.append(model.trending(tags="fresh").ids)
     assert found[0] == found[1]
     assert sorted(found[0]) == NEW[:4]
+
+
+def test_a_new_item_has_an_explanation_that_says_so():
+    model = shop()
+    assert model.explain("u1", NEW[0]) == (0, 0, "items", [], "new item")
+    with pytest.raises(UnknownId):
+        model.explain("u1", "never described")
