@@ -48,6 +48,4 @@ def _keenest(model: Model, vectors: Sparse, items: torch.Tensor) -> Sparse:
     rows = counting(len(items), items.device)
     selection = Selection(_RATERS, model.matrix.ids["user"].tie_order())
     top = model.backend.top_k(Product(itself(items, vectors.height), vectors), rows, selection)
-    starts = rows * _RATERS
-    users, values = (part.flatten() for part in top)
-    return Sparse(starts, starts + top.counts(), users, values, vectors.width)
+    return top.as_matrix(vectors.width)

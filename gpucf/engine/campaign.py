@@ -1,14 +1,12 @@
 """Who is likely to want an item."""
 
-import torch
-
 from gpucf.data.records import Mask
 from gpucf.engine.ids import Positions
 from gpucf.engine.lists import Lists, at_most, on_device, scratch_for, tiled
 from gpucf.engine.model import Model
 from gpucf.engine.shelf import EVERYTHING
 from gpucf.engine.similarity import similar
-from gpucf.kernels.operands import Product, Selection, Sparse
+from gpucf.kernels.operands import Product, Selection, TopK
 from gpucf.kernels.transfer import counting, to_device
 
 _SIMILAR_ITEMS, _POWER = 100, 2
@@ -21,12 +19,9 @@ def recommend_users(model: Model, items: Positions, n: int, allowed: Mask | None
     k = at_most(n, users.capacity)
 
     def rank(tile: Positions) -> Lists:
-        columns, scores, counts = (
-            part.to(device) for part in similar(model, "item", tile, _SIMILAR_ITEMS, EVERYTHING)
-        )
+        columns, scores, _ = similar(model, "item", tile, _SIMILAR_ITEMS, EVERYTHING)
+        nearest = TopK(columns.to(device), scores.to(device).pow(_POWER)).as_matrix(likings.height)
         rows = counting(len(tile), device)
-        starts, weights = rows * columns.shape[1], torch.pow(scores, _POWER).flatten()
-        nearest = Sparse(starts, starts + counts, columns.flatten(), weights, likings.height)
         had = model.matrix.rows("item").take(to_device(tile, device))
         selection = Selection(k, users.tie_order(), 0.0, allowed=mask, excluded=had)
         return Lists.of(model.backend.top_k(Product(nearest, likings), rows, selection))

@@ -28,7 +28,7 @@ def _mark_or_space(sign: re.Match[str]) -> str:
 
 
 class _Book:
-    """All texts in one string, which is many times quicker to scan than they are one by one."""
+    """All texts in one string, since scanning them where they lie scattered in memory is slow."""
 
     def __init__(self, texts: Mapping[str, str]) -> None:
         self._ids, self._whole = list(texts), "".join(texts.values())

@@ -5,14 +5,13 @@ from itertools import compress
 
 from gpucf.data.numbering import UNKNOWN
 from gpucf.data.records import Mask
+from gpucf.engine.audience import LATEST_ITEMS
 from gpucf.engine.ids import Positions
 from gpucf.engine.likeness import likeness
 from gpucf.engine.lists import among_live
 from gpucf.engine.model import Model
 from gpucf.engine.shelf import kept_while_unchanged
 from gpucf.kernels.transfer import to_device
-
-_LATEST_IN_A_CART = 30
 
 
 def new_items(model: Model) -> Mask | None:
@@ -45,7 +44,7 @@ def stand_in_history(
     known = positions != UNKNOWN
     if not known.any() or model.matrix.counts("item", positions).any():
         return None
-    latest = slice(-_LATEST_IN_A_CART, None)
+    latest = slice(-LATEST_ITEMS, None)
     columns, _ = likeness(model).stand_ins(
         to_device(positions[known][latest], model.backend.device)
     )

@@ -145,6 +145,13 @@ class TopK(NamedTuple):
         counts = np.where(columns[:, -1] < 0, columns.argmin(1), columns.shape[1])
         return torch.from_numpy(counts.astype(np.int32))
 
+    def as_matrix(self, width: int) -> Sparse:
+        """A row of scores per list, in the list's order. It shares their memory."""
+        count, k = self.columns.shape
+        starts = torch.arange(0, count * k, k, device=self.columns.device)
+        entries = self.columns.flatten(), self.scores.flatten()
+        return Sparse(starts, starts + self.counts(), *entries, width)
+
 
 class NeighbourSums(NamedTuple):
     """Per pair, over the neighbours that count."""

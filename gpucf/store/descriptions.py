@@ -41,11 +41,10 @@ def read(namespace: Namespace, ids: Sequence[str]) -> Operation[list[Item]]:
     return items
 
 
-def add_titles(namespace: Namespace, lists: Sequence[Ranking]) -> Operation[None]:
+def read_listed(namespace: Namespace, lists: Sequence[Ranking]) -> Operation[dict[str, Item]]:
+    """By id, the items that those lists hold."""
     ids = list({id_ for ranking in lists for id_ in ranking.ids})
-    titles = {item.id: item.title for item in (yield from read(namespace, ids))}
-    for ranking in lists:
-        ranking.titles = [titles[id_] for id_ in ranking.ids]
+    return dict(zip(ids, (yield from read(namespace, ids)), strict=True))
 
 
 def hidden(namespace: Namespace) -> Operation[list[str]]:

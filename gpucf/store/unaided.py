@@ -61,11 +61,10 @@ def within_cap(
     """Lists from their start, without what the query's `max_per_tag` skips."""
     if not (isinstance(query, ItemList) and (most := query.max_per_tag)):
         return lists
-    ids = list({id_ for ranking in lists for id_ in ranking.ids})
-    tags = {item.id: item.tags for item in (yield from descriptions.read(namespace, ids))}
+    items = yield from descriptions.read_listed(namespace, lists)
 
     def capped(ranking: Ranking) -> Ranking:
-        places = Cap(most, query.depth).walk(map(tags.__getitem__, ranking.ids))
+        places = Cap(most, query.depth).walk(items[id_].tags for id_ in ranking.ids)
         skipped = set(ranking.ids).difference(ranking.ids[place] for place in places)
         return ranking.page(0, query.depth, skipped)
 
@@ -73,4 +72,7 @@ def within_cap(
 
 
 def titled(namespace: Namespace, lists: Sequence[Ranking | None]) -> Operation[None]:
-    return descriptions.add_titles(namespace, [each for each in lists if each is not None])
+    found = [ranking for ranking in lists if ranking is not None]
+    items = yield from descriptions.read_listed(namespace, found)
+    for ranking in found:
+        ranking.titles = [items[id_].title for id_ in ranking.ids]

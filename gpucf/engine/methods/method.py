@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import torch
-
 from gpucf.engine.audience import Audience
 from gpucf.engine.fit import Fit
 from gpucf.engine.matrix import Matrix
@@ -104,8 +102,4 @@ def own_weights(audience: Audience) -> Sparse:
 
 def table_of(backend: Backend, nearest: TopK) -> Sparse:
     """Without gaps. A row's columns stay in order of weight."""
-    size, k = nearest.columns.shape
-    starts = torch.arange(size, device=backend.device) * k
-    ends = starts + nearest.counts()
-    columns, weights = (part.flatten() for part in nearest)
-    return stacked(backend, [Sparse(starts, ends, columns, weights, size)])
+    return stacked(backend, [nearest.as_matrix(len(nearest.columns))])

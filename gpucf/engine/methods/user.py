@@ -13,7 +13,7 @@ from gpucf.engine.lists import at_most
 from gpucf.engine.methods.method import Ladders, Method, cosine_ladders, products_between
 from gpucf.engine.model import Model
 from gpucf.engine.scores import Scores, Term, itself
-from gpucf.kernels.operands import Selection, Sparse, TopK
+from gpucf.kernels.operands import Selection, TopK
 from gpucf.kernels.transfer import counting, empty
 
 
@@ -38,14 +38,10 @@ def neighbours_term(audience: Audience, power: float, recency: float = 0.0) -> T
     nearest = model.fit.reuse(
         _basis(model, len(audience), recency), lambda: nearest_users(audience, recency)
     )
-    count, k = nearest.columns.shape
     by_liking = settings.weight == "liking"
     right = model.vectors.rows("user", "liking" if by_liking else "none")
-    starts = torch.arange(0, count * k, k, device=right.device)
-    ends = starts + nearest.counts()
-    scores = nearest.scores.flatten()
-    weights = torch.pow(scores, power, out=empty(scores, len(scores)))
-    left = Sparse(starts, ends, nearest.columns.flatten(), weights, right.height)
+    weights = torch.pow(nearest.scores, power, out=empty(nearest.scores, *nearest.scores.shape))
+    left = TopK(nearest.columns, weights).as_matrix(right.height)
     return Term("user", left, right, power)
 
 
